@@ -1,0 +1,37 @@
+cmake_minimum_required(VERSION 3.25)
+project(cuguard VERSION 0.1.0 LANGUAGES C CXX)
+
+option(CUGUARD_BUILD_TESTS "Define the fake driver and the tests" ON)
+option(CUGUARD_WERROR "Treat compiler warnings as errors" ON)
+
+if(NOT CMAKE_BUILD_TYPE)
+  set(CMAKE_BUILD_TYPE RelWithDebInfo CACHE STRING "" FORCE)
+endif()
+set(CMAKE_CXX_STANDARD 20)
+set(CMAKE_CXX_STANDARD_REQUIRED ON)
+set(CMAKE_CXX_SCAN_FOR_MODULES OFF)
+set(CMAKE_CXX_FLAGS_RELWITHDEBINFO "-O2 -g1")
+set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
+set(CMAKE_POSITION_INDEPENDENT_CODE ON)
+add_compile_options(-Wall -Wextra -Wshadow -Wno-missing-field-initializers
+                    $<$<BOOL:${CUGUARD_WERROR}>:-Werror>)
+
+# Names the folder that holds this system's half of each OS layer.
+string(TOLOWER ${CMAKE_SYSTEM_NAME} CUGUARD_OS)
+
+include(cmake/dependencies.cmake)
+
+add_subdirectory(policy)
+add_subdirectory(runtime)
+foreach(part interpose launcher packaging)
+  if(EXISTS ${PROJECT_SOURCE_DIR}/${part}/CMakeLists.txt)
+    add_subdirectory(${part})
+  endif()
+endforeach()
+if(CUGUARD_BUILD_TESTS)
+  foreach(part fake_driver unit scenarios python gpu bench stress)
+    if(EXISTS ${PROJECT_SOURCE_DIR}/tests/${part}/CMakeLists.txt)
+      add_subdirectory(tests/${part})
+    endif()
+  endforeach()
+endif()

@@ -1,0 +1,6 @@
+file(GLOB sources CONFIGURE_DEPENDS *.cpp */*.cpp os/${CUGUARD_OS}/*.cpp)
+add_library(cuguard_runtime STATIC ${sources})
+target_link_libraries(cuguard_runtime PUBLIC cuguard_policy cuda_headers Threads::Threads
+                      ${CMAKE_DL_LIBS})
+target_compile_options(cuguard_runtime PRIVATE -fvisibility=hidden -ffunction-sections)
+include(os/${CUGUARD_OS}/link.cmake)

@@ -1,0 +1,52 @@
+// Every function that the driver calls back passes through here, and runs when and where the
+// driver calls it unless its interpreter or its library has gone.
+#pragma once
+
+#include <cstdint>
+
+#include "runtime/cuda.hpp"
+#include "runtime/report/moment.hpp"
+
+namespace cuguard::gate {
+
+// A user object's destructor, from its admission until it is run or dropped, exactly once.
+struct Destructor {
+  CUhostFn function = nullptr;
+  void* data = nullptr;
+  struct Origin* origin = nullptr;  // the library or interpreter that the function belongs to
+};
+
+Destructor admit_destructor(CUhostFn function, void* data);
+void run_destructor(const Destructor& destructor, const Moment& created);
+// The driver refused to create the object.
+void drop_destructor(const Destructor& destructor);
+
+// What to give the driver in place of the host's function. The data argument is not touched and
+// nothing needs freeing, so the stand-in may be captured, cloned and run any number of times.
+CUhostFn guard_host_function(CUhostFn function);
+CUstreamCallback guard_stream_callback(CUstreamCallback callback);
+// The host's own function, for a query. Any other pointer comes back as it is.
+CUhostFn unguard_host_function(CUhostFn function);
+
+// Non-null while this thread runs a callback. Every hook reads it.
+extern constinit thread_local const struct RunningCallback* running_callback;
+
+// For a hook that found `running_callback` set.
+void report_driver_call(const char* call_name);
+
+// Brackets a driver call that blocks until queued work is done, so that a callback which waits
+// for this thread can be reported. Nearly free while the process has no callbacks.
+class DriverWait {
+ public:
+  explicit DriverWait(const char* call_name);
+  ~DriverWait();
+  DriverWait(const DriverWait&) = delete;
+  DriverWait& operator=(const DriverWait&) = delete;
+};
+
+// Whether this thread holds the GIL. Async-signal-safe.
+bool holds_interpreter_lock();
+// Whether a Python callback has started and not finished: it cannot while the GIL is held.
+bool python_callback_is_running();
+
+}  // namespace cuguard::gate

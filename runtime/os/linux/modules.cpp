@@ -1,0 +1,116 @@
+#include <algorithm>
+#include <cstring>
+#include <span>
+#include <string_view>
+
+#include "runtime/os/linux/elf.hpp"
+
+namespace cuguard::os {
+namespace {
+
+using Symbol = ElfW(Sym);
+
+Module describe(const dl_phdr_info& info) {
+  Module module{.begin = UINTPTR_MAX, .base = info.dlpi_addr, .path = info.dlpi_name};
+  for (const auto& segment : std::span(info.dlpi_phdr, info.dlpi_phnum)) {
+    const std::uintptr_t address = info.dlpi_addr + segment.p_vaddr;
+    if (segment.p_type == PT_DYNAMIC) module.tables = reinterpret_cast<const void*>(address);
+    if (segment.p_type != PT_LOAD) continue;
+    module.begin = std::min(module.begin, address);
+    module.end = std::max<std::uintptr_t>(module.end, address + segment.p_memsz);
+  }
+  return module;
+}
+
+// Both walks give the index of the first symbol in the name's hash chain that matches, or 0.
+std::uint32_t walk_gnu_hash(const std::uint32_t* table, std::string_view name,
+                            absl::FunctionRef<bool(std::uint32_t)> matches) {
+  std::uint32_t hash = 5381;
+  for (const unsigned char letter : name) hash = hash * 33 + letter;
+  const std::uint32_t bucket_count = table[0];
+  const std::uint32_t first_hashed = table[1];
+  const std::uint32_t* buckets = table + 4 + table[2] * (sizeof(ElfW(Addr)) / 4);
+  const std::uint32_t* chains = buckets + bucket_count;
+  for (std::uint32_t index = buckets[hash % bucket_count]; index != 0; ++index) {
+    const std::uint32_t link = chains[index - first_hashed];
+    if ((link | 1) == (hash | 1) && matches(index)) return index;
+    if ((link & 1) != 0) break;
+  }
+  return 0;
+}
+
+std::uint32_t walk_sysv_hash(const std::uint32_t* table, std::string_view name,
+                             absl::FunctionRef<bool(std::uint32_t)> matches) {
+  std::uint32_t hash = 0;
+  for (const unsigned char letter : name) {
+    hash = (hash << 4) + letter;
+    hash = (hash ^ ((hash >> 24) & 0xf0)) & 0x0fffffff;
+  }
+  const std::uint32_t* chains = table + 2 + table[0];
+  std::uint32_t index = table[2 + hash % table[0]];
+  while (index != 0 && !matches(index)) index = chains[index];
+  return index;
+}
+
+void* find_export_from(bool searching, const char* name) {
+  void* found = nullptr;
+  for_each_module([&](const Module& module) {
+    if (searching) found = find_export(module, name);
+    searching = searching || module.contains(reinterpret_cast<const void*>(&find_export_from));
+    return found != nullptr;
+  });
+  return found;
+}
+
+}  // namespace
+
+void for_each_module(absl::FunctionRef<bool(const Module&)> visit) {
+  dl_iterate_phdr(
+      [](dl_phdr_info* info, std::size_t, void* visitor) {
+        return (*static_cast<decltype(visit)*>(visitor))(describe(*info)) ? 1 : 0;
+      },
+      &visit);
+}
+
+ElfW(Xword) dynamic_value(const Module& module, ElfW(Sxword) tag) {
+  const auto* entry = static_cast<const ElfW(Dyn)*>(module.tables);
+  for (; entry != nullptr && entry->d_tag != DT_NULL; ++entry) {
+    if (entry->d_tag == tag) return entry->d_un.d_val;
+  }
+  return 0;
+}
+
+std::optional<Module> module_of(const void* address) {
+  std::optional<Module> found;
+  for_each_module([&](const Module& module) {
+    if (module.contains(address)) found = module;
+    return found.has_value();
+  });
+  return found;
+}
+
+void* find_export(const Module& module, const char* name) {
+  const auto* symbols = dynamic_table<Symbol>(module, DT_SYMTAB);
+  const auto* names = dynamic_table<char>(module, DT_STRTAB);
+  const auto* versions = dynamic_table<ElfW(Half)>(module, DT_VERSYM);
+  const auto matches = [&](std::uint32_t index) {
+    constexpr ElfW(Half) not_the_default_version = 0x8000;
+    return symbols[index].st_shndx != SHN_UNDEF &&
+           ELF64_ST_TYPE(symbols[index].st_info) != STT_GNU_IFUNC &&
+           (versions == nullptr || (versions[index] & not_the_default_version) == 0) &&
+           std::strcmp(names + symbols[index].st_name, name) == 0;
+  };
+  std::uint32_t index = 0;
+  if (const auto* gnu = dynamic_table<std::uint32_t>(module, DT_GNU_HASH)) {
+    index = walk_gnu_hash(gnu, name, matches);
+  } else if (const auto* sysv = dynamic_table<std::uint32_t>(module, DT_HASH)) {
+    index = walk_sysv_hash(sysv, name, matches);
+  }
+  return index == 0 ? nullptr : reinterpret_cast<void*>(module.base + symbols[index].st_value);
+}
+
+void* find_export(const char* name) { return find_export_from(true, name); }
+
+void* find_next_export(const char* name) { return find_export_from(false, name); }
+
+}  // namespace cuguard::os

@@ -1,0 +1,35 @@
+// The executable and libraries loaded in this process. Nothing here loads a library, runs its code
+// or disturbs dlerror.
+#pragma once
+
+#include <cstdint>
+#include <optional>
+
+namespace cuguard::os {
+
+// Valid while the module stays loaded.
+struct Module {
+  std::uintptr_t begin = 0;  // the span of its mapped segments
+  std::uintptr_t end = 0;
+  std::uintptr_t base = 0;       // subtract it from an address to get the one in the file
+  const char* path = "";         // empty for the executable on Linux
+  const void* tables = nullptr;  // the ELF dynamic section, or the PE headers
+
+  bool contains(const void* address) const {
+    const auto value = reinterpret_cast<std::uintptr_t>(address);
+    return begin <= value && value < end;
+  }
+};
+
+std::optional<Module> module_of(const void* address);
+
+// What `module` itself exports as `name`, or null.
+void* find_export(const Module& module, const char* name);
+
+// The first export of that name in load order, whether its module was opened globally or not.
+void* find_export(const char* name);
+
+// The same, among the modules loaded after cuguard.
+void* find_next_export(const char* name);
+
+}  // namespace cuguard::os

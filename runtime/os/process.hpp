@@ -1,0 +1,34 @@
+// This process, its threads and its clock.
+#pragma once
+
+#include <cstdint>
+#include <functional>
+
+namespace cuguard::os {
+
+std::uint32_t process_id();
+// Async-signal-safe, and cached.
+std::uint32_t thread_id();
+
+// Monotonic and cheap, but it advances only every few milliseconds.
+std::uint64_t coarse_nanoseconds();
+
+void run_in_forked_child(void (*function)());
+
+// Starts a detached thread that takes none of the host's signals. Throws std::system_error.
+void start_thread(const char* name, std::function<void()> body);
+
+// Puts back errno (and on Windows the last error) when it goes out of scope.
+class KeepLastError {
+ public:
+  KeepLastError();
+  ~KeepLastError();
+  KeepLastError(const KeepLastError&) = delete;
+  KeepLastError& operator=(const KeepLastError&) = delete;
+
+ private:
+  int errno_value_;
+  [[maybe_unused]] std::uint32_t system_error_ = 0;
+};
+
+}  // namespace cuguard::os

@@ -1,0 +1,29 @@
+// Who did something, where and when. Moments are taken on hot paths and read only in reports.
+#pragma once
+
+#include <cstdint>
+
+namespace cuguard {
+
+// An interned stack: native and Python frames and the running pytest test. Equal stacks share an
+// id, ids stay valid for the life of the process, and 0 is the empty stack.
+using StackId = std::uint32_t;
+
+struct Moment {
+  StackId stack = 0;
+  std::uint32_t tid = 0;  // 0: this never happened, or was not seen
+  std::uint64_t nanoseconds = 0;
+
+  // For a handle's history: keeps CUGUARD_NUM_CALLERS frames.
+  static Moment remember();
+  // For a finding that is about to be reported: has a stack whatever the settings say.
+  static Moment now();
+  // Where another thread of this process is. Interrupts it, so only for a certain finding.
+  static Moment of_thread(std::uint32_t tid);
+  // A one-frame stack that names a function.
+  static Moment of_function(const void* function);
+
+  explicit operator bool() const { return tid != 0 || stack != 0; }
+};
+
+}  // namespace cuguard

@@ -1,0 +1,55 @@
+// The one way out for findings. Callable from any thread, in exit handlers and after fork, but
+// never with a runtime lock held: reporting reads debug information and writes to the log.
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "policy/checks.hpp"
+#include "runtime/report/moment.hpp"
+
+namespace cuguard {
+
+struct LabelledMoment {
+  std::string label;  // "used", "destroyed", "created"
+  Moment moment;      // left out of the report when empty
+};
+
+struct Finding {
+  Check check;
+  std::string message;
+  std::string action;
+  // The first is the place: a check is printed once for each place, and counted after that.
+  std::vector<LabelledMoment> stacks;
+  std::optional<Severity> severity;  // when not the check's own
+};
+
+// Suppresses, counts and prints. With CUGUARD_ON_FINDING=abort an unsuppressed error ends the
+// process here.
+void report(const Finding& finding);
+
+// One line about cuguard itself, such as a bad setting. Not a finding.
+void report_trouble(std::string_view message);
+
+// "3 ms", "1.2 s": the time since `earlier`.
+std::string time_since(const Moment& earlier);
+
+struct CallCount {
+  std::string_view name;
+  std::uint64_t calls;
+};
+
+// What the runtime contributes to the end of the run.
+struct ExitHooks {
+  void (*report_last_findings)();
+  std::vector<CallCount> (*count_calls)();
+};
+
+// Called at the first intercepted call of a process, and again in a forked child. From then on
+// the process ends with the last findings, the summary and the error exit code.
+void begin_reporting(ExitHooks hooks);
+
+}  // namespace cuguard

@@ -1,0 +1,13 @@
+find_package(Catch2 REQUIRED)
+
+file(GLOB sources CONFIGURE_DEPENDS *_test.cpp)
+add_executable(unit_tests EXCLUDE_FROM_ALL ${sources})
+target_link_libraries(unit_tests PRIVATE cuguard_runtime)
+target_compile_options(unit_tests PRIVATE -O0)
+set_target_properties(unit_tests PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests)
+if(Catch2_VERSION_MAJOR EQUAL 2)
+  target_sources(unit_tests PRIVATE catch2_main.cpp)
+  target_link_libraries(unit_tests PRIVATE Catch2::Catch2)
+else()
+  target_link_libraries(unit_tests PRIVATE Catch2::Catch2WithMain)
+endif()
