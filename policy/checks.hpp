@@ -1,5 +1,9 @@
 #pragma once
 
+#include <optional>
+#include <span>
+#include <string_view>
+
 namespace cuguard {
 
 enum class Severity { note, warning, error };
@@ -21,5 +25,22 @@ enum class Check {
   managed_access_while_busy,
   leak,
 };
+
+struct CheckSpec {
+  Check check;
+  std::string_view name;
+  Severity severity;
+  std::string_view meaning;
+  std::string_view fix;
+};
+
+// In the order of the enumeration.
+std::span<const CheckSpec> check_specs();
+const CheckSpec& spec_of(Check check);
+// Null for an unknown name.
+const CheckSpec* find_check(std::string_view name);
+
+std::string_view name_of(Severity severity);
+std::optional<Severity> find_severity(std::string_view name);
 
 }  // namespace cuguard
