@@ -1,0 +1,33 @@
+# Hosts that use the CUDA runtime. They need nvcc to build and a GPU to run, so they hang from
+# `gpu_tests` and not from `tests`.
+add_custom_target(gpu_tests)
+
+find_package(CUDAToolkit QUIET)
+if(NOT CUDAToolkit_NVCC_EXECUTABLE OR CMAKE_CROSSCOMPILING)
+  return()
+endif()
+
+# Makes OBJECT from SOURCE. Enabling CMake's CUDA language instead would slow every configure.
+function(cuguard_compile_cuda object source)
+  add_custom_command(
+    OUTPUT ${object}
+    COMMAND ${CUDAToolkit_NVCC_EXECUTABLE} -std=c++20 -O1 -g -arch=all-major -Xcompiler=-fPIC
+            -I${PROJECT_SOURCE_DIR} ${ARGN} -MD -MF ${object}.d -c
+            ${CMAKE_CURRENT_SOURCE_DIR}/${source} -o ${object}
+    DEPENDS ${source}
+    DEPFILE ${object}.d)
+endfunction()
+
+function(add_runtime_host flavour runtime)
+  cuguard_compile_cuda(${flavour}.o runtime_host.cu ${ARGN})
+  add_executable(runtime-host-${flavour} EXCLUDE_FROM_ALL ${flavour}.o)
+  target_link_libraries(runtime-host-${flavour} PRIVATE ${runtime} Threads::Threads)
+  set_target_properties(runtime-host-${flavour} PROPERTIES
+                        LINKER_LANGUAGE CXX RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests
+                        BUILD_RPATH /usr/local/cuda/lib64)
+  add_dependencies(gpu_tests runtime-host-${flavour})
+endfunction()
+
+add_runtime_host(static CUDA::cudart_static)
+add_runtime_host(shared CUDA::cudart)
+add_runtime_host(per-thread CUDA::cudart_static --default-stream=per-thread)
