@@ -9,6 +9,9 @@
 
 namespace cuguard::gate {
 
+// Called at the first intercepted call of a process. Until then the gate does nothing.
+void notice_driver_use();
+
 // A user object's destructor, from its admission until it is run or dropped, exactly once.
 struct Destructor {
   CUhostFn function = nullptr;
@@ -18,8 +21,8 @@ struct Destructor {
 
 Destructor admit_destructor(CUhostFn function, void* data);
 void run_destructor(const Destructor& destructor, const Moment& created);
-// The driver refused to create the object.
-void drop_destructor(const Destructor& destructor);
+// The driver refused to create the object. An admission holds nothing, so nothing is given back.
+inline void drop_destructor(const Destructor&) {}
 
 // What to give the driver in place of the host's function. The data argument is not touched and
 // nothing needs freeing, so the stand-in may be captured, cloned and run any number of times.
@@ -42,11 +45,15 @@ class DriverWait {
   ~DriverWait();
   DriverWait(const DriverWait&) = delete;
   DriverWait& operator=(const DriverWait&) = delete;
+
+ private:
+  bool counted_ = false;
+  struct Activity* activity_ = nullptr;
 };
 
 // Whether this thread holds the GIL. Async-signal-safe.
 bool holds_interpreter_lock();
-// Whether a Python callback has started and not finished: it cannot while the GIL is held.
+// Whether a callback on another thread needs the GIL in order to finish. Async-signal-safe.
 bool python_callback_is_running();
 
 }  // namespace cuguard::gate

@@ -1,0 +1,81 @@
+// The C library's functions through which libraries and threads come to their end. These run in
+// every process, also before this library's constructors and after its destructors.
+#include <atomic>
+#include <cstdlib>
+
+#include "runtime/gate/thread_locals.hpp"
+#include "runtime/gate/unloading.hpp"
+#include "runtime/os/modules.hpp"
+
+namespace {
+
+using namespace cuguard;
+
+template <class Function>
+class NextDefinition {
+ public:
+  constexpr explicit NextDefinition(const char* name) : name_(name) {}
+
+  Function* get() {
+    if (address_ == nullptr) address_ = os::find_next_export(name_);
+    return reinterpret_cast<Function*>(address_.load());
+  }
+
+ private:
+  const char* name_;
+  std::atomic<void*> address_{nullptr};
+};
+
+constinit NextDefinition<int(void*)> next_dlclose("dlclose");
+constinit NextDefinition<void(void*)> next_finalize("__cxa_finalize");
+constinit NextDefinition<int(void (*)(void*), void*, void*)> next_thread_atexit(
+    "__cxa_thread_atexit_impl");
+
+// The search takes a lock of the loader's that a forked child may have inherited in a locked state.
+[[gnu::constructor]] void find_next_definitions() {
+  next_dlclose.get();
+  next_finalize.get();
+  next_thread_atexit.get();
+}
+
+struct ThreadLocal {
+  void (*destructor)(void*);
+  void* object;
+  void* module;
+};
+
+void destroy_thread_local(void* record) {
+  const ThreadLocal local = *static_cast<ThreadLocal*>(record);
+  std::free(record);
+  gate::run_thread_local_destructor(local.destructor, local.object, local.module);
+}
+
+}  // namespace
+
+extern "C" {
+
+[[gnu::visibility("default")]] int dlclose(void* handle) noexcept {
+  const gate::Unloading unloading;
+  return next_dlclose.get()(handle);
+}
+
+// Each library calls this to run its static destructors, both when it is closed and at exit.
+[[gnu::visibility("default")]] void __cxa_finalize(void* module) {
+  gate::Unloading* unloading = gate::Unloading::current();
+  if (unloading == nullptr) return next_finalize.get()(module);
+  unloading->allow_callbacks();
+  next_finalize.get()(module);
+  unloading->note_finalized(module);
+  unloading->hold_callbacks();
+}
+
+// Every one is wrapped, since a thread-local may be made before the first CUDA call.
+[[gnu::visibility("default")]] int __cxa_thread_atexit_impl(void (*destructor)(void*), void* object,
+                                                            void* module) {
+  auto* record = static_cast<ThreadLocal*>(std::malloc(sizeof(ThreadLocal)));
+  if (record == nullptr) return next_thread_atexit.get()(destructor, object, module);
+  *record = {destructor, object, module};
+  return next_thread_atexit.get()(destroy_thread_local, record, module);
+}
+
+}  // extern "C"

@@ -1,0 +1,64 @@
+#include "runtime/gate/activity.hpp"
+
+#include <new>
+
+#include "runtime/os/pause.hpp"
+#include "runtime/os/process.hpp"
+
+namespace cuguard::gate {
+namespace {
+
+bool take(Activity& activity, const void* subject) {
+  const void* free = nullptr;
+  return activity.subject.compare_exchange_strong(free, subject);
+}
+
+}  // namespace
+
+Activity* ActivityList::take_any(const void* subject) {
+  for (Activity* activity = head_; activity != nullptr; activity = activity->next) {
+    if (activity->subject == nullptr && take(*activity, subject)) return activity;
+  }
+  auto* fresh = new (std::nothrow) Activity{.subject = subject, .list = this, .next = head_};
+  while (fresh != nullptr && !head_.compare_exchange_weak(fresh->next, fresh)) {
+  }
+  return fresh;
+}
+
+Activity* ActivityList::begin(Activity*& last, const void* subject, const void* function,
+                              bool claims_gil) {
+  // After a fork, `last` belongs to the parent's list.
+  if (last == nullptr || last->list != this || !take(*last, subject)) last = take_any(subject);
+  if (last == nullptr) return nullptr;
+  constexpr auto relaxed = std::memory_order_relaxed;
+  last->function.store(function, relaxed);
+  last->serial.store(last->serial.load(relaxed) + 1, relaxed);
+  last->tid.store(os::thread_id(), relaxed);
+  last->gil_claims.store(claims_gil ? 1 : 0, relaxed);
+  return last;
+}
+
+const Activity* ActivityList::find(Visitor matches) const {
+  for (const Activity* activity = head_; activity != nullptr; activity = activity->next) {
+    const void* subject = activity->subject;
+    if (subject != nullptr && matches(*activity, subject)) return activity;
+  }
+  return nullptr;
+}
+
+const Activity* ActivityList::find_on_other_thread(Visitor matches) const {
+  return find([&](const Activity& activity, const void* subject) {
+    return activity.tid != os::thread_id() && matches(activity, subject);
+  });
+}
+
+bool wait_until(absl::FunctionRef<bool()> done, Seconds limit) {
+  const auto start = std::chrono::steady_clock::now();
+  while (!done()) {
+    if (std::chrono::steady_clock::now() - start >= limit) return false;
+    os::pause_for(std::chrono::microseconds(500));
+  }
+  return true;
+}
+
+}  // namespace cuguard::gate

@@ -1,0 +1,62 @@
+// What threads are in the middle of, for other threads to see without a lock.
+//
+// Beginning an activity is sequentially consistent. So a thread that begins one and then reads a
+// flag, and a thread that sets the flag and then reads the list, cannot both miss the other.
+#pragma once
+
+#include <atomic>
+#include <chrono>
+#include <cstdint>
+
+#include <absl/functional/function_ref.h>
+
+#include "policy/teardown.hpp"
+
+namespace cuguard::gate {
+
+// Written only by the thread that holds it, and never freed. A reader may see the other fields lag
+// behind `subject` for an instant.
+struct alignas(64) Activity {
+  std::atomic<const void*> subject{nullptr};  // null while the record is free
+  std::atomic<const void*> function{nullptr};
+  std::atomic<std::uint64_t> serial{0};
+  std::atomic<std::uint32_t> tid{0};
+  std::atomic<int> gil_claims{0};  // above zero while the thread holds the GIL or must get it
+  const class ActivityList* list = nullptr;
+  Activity* next = nullptr;
+
+  void end() {
+    // Or the next holder could be taken for this thread, and not be waited for.
+    tid.store(0, std::memory_order_relaxed);
+    subject.store(nullptr, std::memory_order_release);
+  }
+};
+
+// Grows to the greatest number of activities that have gone on at once.
+class ActivityList {
+ public:
+  using Visitor = absl::FunctionRef<bool(const Activity&, const void* subject)>;
+
+  // Null when memory has run out. `last` is this thread's previous record, which it gets again if
+  // it can, so that threads do not share cache lines.
+  Activity* begin(Activity*& last, const void* subject, const void* function, bool claims_gil);
+
+  // The first activity under way for which `matches` returns true, or null.
+  const Activity* find(Visitor matches) const;
+  const Activity* find_on_other_thread(Visitor matches) const;
+
+ private:
+  Activity* take_any(const void* subject);
+
+  std::atomic<Activity*> head_{nullptr};
+};
+
+// These are process states. The subject of the first two is an Origin.
+struct Callbacks : ActivityList {};
+struct ThreadLocalDestructors : ActivityList {};
+struct DriverWaits : ActivityList {};  // the subject is the call's name
+
+// Polls until `done` or for `limit`, and says whether it was done.
+bool wait_until(absl::FunctionRef<bool()> done, Seconds limit);
+
+}  // namespace cuguard::gate

@@ -1,0 +1,21 @@
+#pragma once
+
+#include <absl/functional/function_ref.h>
+
+#include "runtime/gate/origins.hpp"
+#include "runtime/report/moment.hpp"
+
+namespace cuguard::gate {
+
+struct RunningCallback {
+  const char* what;  // "destructor", "host function", "stream callback"
+  const void* function;
+  Origin* origin;  // null when memory ran out: the callback runs unjudged
+  const char* history_label;
+  const Moment* history;
+};
+
+// Makes the call, unless the callback's library or interpreter has gone.
+void pass_through_gate(const RunningCallback& callback, absl::FunctionRef<void()> call);
+
+}  // namespace cuguard::gate

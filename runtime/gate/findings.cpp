@@ -1,0 +1,144 @@
+#include "runtime/gate/findings.hpp"
+
+#include <new>
+
+#include <fmt/format.h>
+
+#include "runtime/gate/gate.hpp"
+#include "runtime/os/process.hpp"
+#include "runtime/report/report.hpp"
+#include "runtime/settings.hpp"
+
+namespace cuguard::gate {
+namespace {
+
+void say(absl::FunctionRef<Finding()> compose) try {
+  const os::KeepLastError keep;
+  report(compose());
+} catch (const std::bad_alloc&) {  // NOLINT(bugprone-empty-catch): protection goes on unannounced
+}
+
+std::string action(const char* protection) {
+  return protects() ? protection : "none: CUGUARD_ON_FINDING is report";
+}
+
+// A note is not printed by default, but here it may be the last word before a crash.
+std::optional<Severity> shutdown_severity() {
+  return protects() ? std::nullopt : std::optional(Severity::warning);
+}
+
+std::string_view library_name(const Origin& origin) {
+  const std::string_view path = origin.path;
+  return path.substr(path.find_last_of("/\\") + 1);
+}
+
+LabelledMoment history(const RunningCallback& callback) {
+  return {callback.history_label, *callback.history};
+}
+
+// An unmapped function cannot be symbolized, so it is given as an offset for addr2line.
+Finding after_unload(const RunningCallback& callback) {
+  const Origin& origin = *callback.origin;
+  const auto offset = reinterpret_cast<std::uintptr_t>(callback.function) - origin.module.base;
+  return {Check::callback_after_unload,
+          fmt::format("the driver called a {} at {}+{:#x}, closed {} earlier", callback.what,
+                      library_name(origin), offset, time_since(origin.closed)),
+          action("callback withheld"),
+          {{"closed", origin.closed}, history(callback)}};
+}
+
+Finding after_shutdown(const RunningCallback& callback) {
+  const Origin& origin = *callback.origin;
+  Finding finding{
+      Check::teardown_after_shutdown,
+      fmt::format("a {} in {} arrived after its Python interpreter had shut down", callback.what,
+                  origin.kind == CodeKind::closure ? "a ctypes or cffi closure"
+                  : origin.path.empty()            ? "the program"
+                                                   : library_name(origin)),
+      action("callback withheld"),
+      {history(callback)},
+      shutdown_severity()};
+  if (origin.kind != CodeKind::closure) {
+    finding.stacks.insert(finding.stacks.begin(),
+                          {callback.what, Moment::of_function(callback.function)});
+  }
+  return finding;
+}
+
+void report_stall_here(const Activity& callback, Seconds duration, const char* waiter,
+                       const char* outcome) {
+  say([&] {
+    return Finding{
+        Check::callback_stalled,
+        fmt::format("{} waited {:.1f} s for a callback to return", waiter, duration.count()),
+        outcome,
+        {{"callback", Moment::of_thread(callback.tid)}, {"waiting", Moment::now()}}};
+  });
+}
+
+}  // namespace
+
+bool protects() { return settings().on_finding != OnFinding::report; }
+
+void report_driver_call(const char* call_name) {
+  const RunningCallback& callback = *running_callback;
+  say([&] {
+    return Finding{Check::callback_calls_cuda,
+                   fmt::format("{} called from a {}, where CUDA calls are not permitted", call_name,
+                               callback.what),
+                   "none",
+                   {{"called", Moment::now()}, history(callback)}};
+  });
+}
+
+void report_late_arrival(const RunningCallback& callback, Arrival arrival) {
+  say([&] {
+    return arrival == Arrival::after_unload ? after_unload(callback) : after_shutdown(callback);
+  });
+}
+
+void report_gil_request_after_shutdown(const char* what) {
+  say([&] {
+    return Finding{Check::teardown_after_shutdown,
+                   fmt::format("a {} asked for the GIL after Python had shut down", what),
+                   action("the rest of it was skipped; what it held is left to the system"),
+                   {{"asked", Moment::now()}},
+                   shutdown_severity()};
+  });
+}
+
+void report_unload_under_callback(const Origin& origin, const Activity& callback) {
+  say([&] {
+    return Finding{
+        Check::callback_after_unload,
+        fmt::format("{} was closed while the driver was running a callback in it",
+                    library_name(origin)),
+        action("the library stays mapped until the callback returns"),
+        {{"closed", origin.closed}, {"callback", Moment::of_function(callback.function)}}};
+  });
+}
+
+void report_stall_in_driver(const Activity& callback, const Activity& wait, const char* call_name,
+                            Stall stall, Seconds duration) {
+  say([&] {
+    return Finding{
+        Check::callback_stalled,
+        stall == Stall::on_gil
+            ? fmt::format("a callback has waited {:.1f} s for the GIL, whose holder waits in {}",
+                          duration.count(), call_name)
+            : fmt::format("a callback has not returned for {:.1f} s while {} waits",
+                          duration.count(), call_name),
+        "none: both threads go on waiting",
+        {{"callback", Moment::of_thread(callback.tid)}, {"waiting", Moment::of_thread(wait.tid)}}};
+  });
+}
+
+void report_stall_at_shutdown(const Activity& callback, Seconds duration) {
+  report_stall_here(callback, duration, "Python's shutdown", "the shutdown goes on without it");
+}
+
+void report_stall_at_unload(const Activity& callback, Seconds duration) {
+  report_stall_here(callback, duration, "closing a library", "the library is unmapped under it");
+}
+
+}  // namespace cuguard::gate

@@ -1,0 +1,94 @@
+#include "runtime/gate/gate.hpp"
+
+#include <new>
+#include <utility>
+
+#include <absl/cleanup/cleanup.h>
+
+#include "runtime/gate/activity.hpp"
+#include "runtime/gate/callback.hpp"
+#include "runtime/gate/findings.hpp"
+#include "runtime/gate/gil_trap.hpp"
+#include "runtime/gate/interpreter.hpp"
+#include "runtime/gate/unloading.hpp"
+#include "runtime/process_state.hpp"
+
+namespace cuguard::gate {
+namespace {
+
+constinit thread_local Activity* last_activity = nullptr;
+
+Activity* announce(const RunningCallback& callback) try {
+  if (callback.origin == nullptr) return nullptr;
+  // A closure takes the GIL first thing, in code whose imports are not watched.
+  return process_state<Callbacks>().begin(last_activity, callback.origin, callback.function,
+                                          callback.origin->kind == CodeKind::closure);
+} catch (const std::bad_alloc&) {
+  return nullptr;
+}
+
+// Announces the callback before it reads any state, so that whoever changes that state afterwards
+// waits for it.
+Arrival run_if_in_time(const RunningCallback& callback, absl::FunctionRef<void()> call) {
+  Activity* activity = announce(callback);
+  const absl::Cleanup finish = [activity] {
+    if (activity != nullptr) activity->end();
+  };
+  const PythonApi* python = python_api;
+  const bool late = python != nullptr && interpreter_phase(*python) != Phase::open;
+  if (const Origin* origin = callback.origin) {
+    const Arrival arrival = judge_arrival({
+        .kind = origin->kind,
+        .library_is_gone = origin->mapping != Mapping::present && !is_being_closed_here(*origin),
+        .interpreter_was_replaced =
+            belongs_to_python(origin->kind) && origin->interpreter_life != interpreter_life(),
+        .gil_is_out_of_reach = late && !keeps_gil_access(*python),
+    });
+    if (arrival != Arrival::in_time) return arrival;
+  }
+  if (python == nullptr) {
+    call();
+  } else {
+    run_trapped(*python, {callback.what, activity, late}, call);
+  }
+  return Arrival::in_time;
+}
+
+}  // namespace
+
+constinit thread_local const RunningCallback* running_callback = nullptr;
+
+void pass_through_gate(const RunningCallback& callback, absl::FunctionRef<void()> call) {
+  const absl::Cleanup restore = [outer = std::exchange(running_callback, &callback)] {
+    running_callback = outer;
+  };
+  Arrival arrival = Arrival::in_time;
+  do {
+    arrival = run_if_in_time(callback, call);
+  } while (arrival == Arrival::after_unload && wait_for_reprieve(*callback.origin));
+  if (arrival == Arrival::in_time) return;
+  report_late_arrival(callback, arrival);
+  if (!protects()) call();
+}
+
+Destructor admit_destructor(CUhostFn function, void* data) {
+  const Callee* callee =
+      function != nullptr ? callee_for(reinterpret_cast<const void*>(function)) : nullptr;
+  return {function, data, callee != nullptr ? callee->origin : nullptr};
+}
+
+void run_destructor(const Destructor& destructor, const Moment& created) {
+  pass_through_gate({"destructor", reinterpret_cast<const void*>(destructor.function),
+                     destructor.origin, "created", &created},
+                    [&] { destructor.function(destructor.data); });
+}
+
+bool python_callback_is_running() {
+  const auto* callbacks = existing_process_state<Callbacks>();
+  const auto needs_gil = [](const Activity& callback, const void*) {
+    return callback.gil_claims > 0;
+  };
+  return callbacks != nullptr && callbacks->find_on_other_thread(needs_gil) != nullptr;
+}
+
+}  // namespace cuguard::gate

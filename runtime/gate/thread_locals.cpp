@@ -1,0 +1,47 @@
+#include "runtime/gate/thread_locals.hpp"
+
+#include <new>
+
+#include <absl/cleanup/cleanup.h>
+
+#include "runtime/gate/gate.hpp"
+#include "runtime/gate/gil_trap.hpp"
+#include "runtime/gate/interpreter.hpp"
+#include "runtime/gate/origins.hpp"
+#include "runtime/os/process.hpp"
+#include "runtime/process_state.hpp"
+
+namespace cuguard::gate {
+namespace {
+
+Activity* announce(const void* destructor, const void* module) try {
+  const Origin* origin = origin_for(module);
+  Activity* none = nullptr;
+  return origin != nullptr
+             ? process_state<ThreadLocalDestructors>().begin(none, origin, destructor, false)
+             : nullptr;
+} catch (const std::bad_alloc&) {
+  return nullptr;
+}
+
+}  // namespace
+
+void notice_driver_use() try {
+  const os::KeepLastError keep;
+  if (const PythonApi* python = look_for_python()) watch_interpreter(*python);
+} catch (const std::bad_alloc&) {  // NOLINT(bugprone-empty-catch): the next callback looks again
+}
+
+void run_thread_local_destructor(void (*destructor)(void*), void* object, const void* module) {
+  // Nobody has looked for Python in a process that does not use CUDA.
+  const PythonApi* python = python_api;
+  if (python == nullptr) return destructor(object);
+  Activity* activity = announce(reinterpret_cast<const void*>(destructor), module);
+  const absl::Cleanup finish = [activity] {
+    if (activity != nullptr) activity->end();
+  };
+  const bool late = interpreter_phase(*python) != Phase::open;
+  run_trapped(*python, {"thread-local destructor", activity, late}, [&] { destructor(object); });
+}
+
+}  // namespace cuguard::gate

@@ -1,0 +1,105 @@
+// Reports a callback that does not return while another thread waits for the driver. The thread
+// that looks for them exists only while a process with callbacks is making such waits.
+#include <map>
+#include <new>
+#include <utility>
+
+#include "runtime/gate/activity.hpp"
+#include "runtime/gate/findings.hpp"
+#include "runtime/gate/gate.hpp"
+#include "runtime/gate/origins.hpp"
+#include "runtime/gate/unloading.hpp"
+#include "runtime/os/pause.hpp"
+#include "runtime/os/process.hpp"
+#include "runtime/process_state.hpp"
+#include "runtime/settings.hpp"
+
+namespace cuguard::gate {
+namespace {
+
+constexpr Seconds tick(0.25);
+constexpr int idle_ticks_before_leaving = 20;
+
+struct Watchdog {
+  std::atomic<bool> running{false};
+};
+
+constinit thread_local Activity* last_activity = nullptr;
+
+// Time is counted in ticks, so that a process stopped in a debugger does not seem stalled.
+class Observer {
+ public:
+  void look(const Callbacks& callbacks, const DriverWaits& waits) {
+    Overlaps seen;
+    callbacks.find([&](const Activity& callback, const void*) {
+      const Run run{&callback, callback.serial};
+      waits.find([&](const Activity& wait, const void* call_name) {
+        const Pair pair{run, {&wait, wait.serial}};
+        const auto earlier = overlaps_.find(pair);
+        const Seconds overlap = earlier != overlaps_.end() ? earlier->second + tick : Seconds(0);
+        seen[pair] = overlap;
+        const Stall stall = judge_stall({overlap, callback.gil_claims > 0, wait.gil_claims > 0},
+                                        settings().sync_timeout);
+        if (stall != Stall::none && std::exchange(reported_[&callback], run.second) != run.second) {
+          report_stall_in_driver(callback, wait, static_cast<const char*>(call_name), stall,
+                                 overlap);
+        }
+        return false;
+      });
+      return false;
+    });
+    overlaps_ = std::move(seen);
+  }
+
+ private:
+  using Run = std::pair<const Activity*, std::uint64_t>;
+  using Pair = std::pair<Run, Run>;
+  using Overlaps = std::map<Pair, Seconds>;
+
+  Overlaps overlaps_;
+  std::map<const Activity*, std::uint64_t> reported_;
+};
+
+void watch(Watchdog& watchdog, const DriverWaits& waits) try {
+  const auto somebody_waits = [&] {
+    return waits.find([](const Activity&, const void*) { return true; }) != nullptr;
+  };
+  Observer observer;
+  do {
+    for (int idle = 0; idle < idle_ticks_before_leaving; idle = somebody_waits() ? 0 : idle + 1) {
+      os::pause_for(std::chrono::round<std::chrono::microseconds>(tick));
+      if (const auto* callbacks = existing_process_state<Callbacks>()) {
+        observer.look(*callbacks, waits);
+      }
+    }
+    watchdog.running = false;
+    // A wait that began just now saw the flag still set, and started no thread.
+  } while (somebody_waits() && !watchdog.running.exchange(true));
+} catch (const std::bad_alloc&) {
+  watchdog.running = false;
+}
+
+}  // namespace
+
+DriverWait::DriverWait(const char* call_name) {
+  if (!has_callees()) return;
+  if (Unloading* unloading = Unloading::current()) unloading->allow_callbacks();
+  counted_ = true;
+  try {
+    auto& waits = process_state<DriverWaits>();
+    auto& watchdog = process_state<Watchdog>();
+    activity_ = waits.begin(last_activity, call_name, nullptr, holds_interpreter_lock());
+    if (watchdog.running || watchdog.running.exchange(true)) return;
+    const os::KeepLastError keep;
+    os::start_thread("cuguard-watch", [&watchdog, &waits] { watch(watchdog, waits); });
+  } catch (const std::exception&) {  // NOLINT(bugprone-empty-catch): stalls go unreported
+  }
+}
+
+DriverWait::~DriverWait() {
+  if (!counted_) return;
+  if (activity_ != nullptr) activity_->end();
+  if (Unloading* unloading = Unloading::current()) unloading->hold_callbacks();
+}
+
+}  // namespace cuguard::gate

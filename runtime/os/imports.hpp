@@ -1,0 +1,25 @@
+// What a loaded module takes from other modules and offers them.
+#pragma once
+
+#include <span>
+#include <string_view>
+
+#include "runtime/os/modules.hpp"
+
+namespace cuguard::os {
+
+bool imports_name_starting(const Module& module, std::string_view prefix);
+bool exports_name_starting(const Module& module, std::string_view prefix);
+
+struct Redirection {
+  const char* name;
+  const void* original;
+  void* replacement;
+};
+
+// Sends a module's calls of these imported functions to their replacements. Safe while other
+// threads make those calls, and does nothing the second time.
+void redirect_imports(const Module& module, std::span<const Redirection> redirections);
+void redirect_imports_everywhere(std::span<const Redirection> redirections);
+
+}  // namespace cuguard::os
