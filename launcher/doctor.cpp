@@ -1,0 +1,63 @@
+// cuguard doctor
+#include <iomanip>
+#include <iostream>
+
+#include "launcher/commands.hpp"
+#include "launcher/diagnosis.hpp"
+#include "launcher/installation.hpp"
+#include "launcher/json_output.hpp"
+#include "policy/text.hpp"
+
+namespace cuguard::launcher {
+namespace {
+
+void print_row(const std::string& label, const std::string& value, int width = 12) {
+  std::cout << std::left << std::setw(width) << label << printable(value) << '\n';
+}
+
+void print_text(const Diagnosis& diagnosis) {
+  constexpr int list_width = 42;
+  print_row("cuguard", CUGUARD_VERSION);
+  print_row("library", diagnosis.library.empty() ? "not found" : diagnosis.library);
+  print_row("platform", diagnosis.platform.name + " (" + diagnosis.platform.details + ")");
+  const auto& driver = diagnosis.driver;
+  print_row("driver", driver ? driver->path + " (CUDA " + driver->cuda_version + ")" : "not found");
+  int ordinal = 0;
+  for (const auto& [name, limited] : diagnosis.devices) {
+    print_row("device " + std::to_string(ordinal++),
+              name + (limited ? ": limited (no concurrent managed access)" : ": not limited"));
+  }
+  if (!diagnosis.devices.empty()) {
+    print_row("sync mode",
+              "use " + std::to_string(diagnosis.sync_mode) + ": " + diagnosis.sync_mode_reason);
+  }
+  if (!diagnosis.routes.empty()) std::cout << "\nroutes\n";
+  for (const auto& [name, state] : diagnosis.routes) print_row("  " + name, state, list_width);
+  std::cout << "\nsettings\n";
+  for (const SettingSpec& spec : setting_specs()) {
+    std::string value = spec.show(diagnosis.settings);
+    if (value == spec.show({})) value = value.empty() ? "unset" : value + " (default)";
+    print_row("  " + std::string(spec.variable), value, list_width);
+  }
+  std::cout << (diagnosis.problems.empty() ? "\nno problems found\n" : "\n");
+  for (const std::string& problem : diagnosis.problems) print_row("problem", problem);
+}
+
+}  // namespace
+
+int doctor(bool as_json) {
+  const Diagnosis diagnosis = diagnose();
+  if (as_json) {
+    std::cout << to_json(diagnosis);
+  } else {
+    print_text(diagnosis);
+  }
+  return diagnosis.problems.empty() ? 0 : 1;
+}
+
+void self_test() {
+  os::become({find_scenario_runner().string(), "--self-test", "--library",
+              os::injectable_path(find_library()).string()});
+}
+
+}  // namespace cuguard::launcher

@@ -1,0 +1,129 @@
+#include "launcher/programs.hpp"
+
+#include <fcntl.h>
+#include <sys/prctl.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include <cerrno>
+#include <csignal>
+#include <cstdio>
+#include <cstring>
+#include <functional>
+#include <system_error>
+
+#include "launcher/linux/group_witness.hpp"
+
+namespace cuguard::launcher::os {
+namespace {
+
+// Returns only on failure, with its cause.
+int execute(const Command& command) {
+  std::vector<char*> argv;
+  for (const std::string& argument : command) argv.push_back(const_cast<char*>(argument.c_str()));
+  argv.push_back(nullptr);
+  execvp(argv[0], argv.data());
+  return errno;
+}
+
+Failure failure_to_run(const Command& command, int cause) {
+  return Failure("cannot run '" + command[0] + "': " + std::strerror(cause),
+                 cause == ENOENT ? Failure::not_found : Failure::cannot_execute);
+}
+
+// Starts a child that does not outlive this process, even if this one is killed outright.
+pid_t start(const Command& command, const std::function<void()>& prepare_child) {
+  // An ignored SIGCHLD would discard the child's status, but the child must inherit it as it was.
+  const auto inherited_sigchld = std::signal(SIGCHLD, SIG_DFL);
+  const pid_t parent = getpid();
+  int failure_pipe[2];
+  const pid_t child = pipe2(failure_pipe, O_CLOEXEC) == 0 ? fork() : -1;
+  if (child < 0) throw std::system_error(errno, std::generic_category(), "cannot start a process");
+  int cause = 0;
+  if (child == 0) {
+    prctl(PR_SET_PDEATHSIG, SIGKILL);
+    if (getppid() != parent) _exit(Failure::own);
+    std::signal(SIGCHLD, inherited_sigchld);
+    prepare_child();
+    cause = execute(command);
+    [[maybe_unused]] const auto written = write(failure_pipe[1], &cause, sizeof cause);
+    _exit(Failure::cannot_execute);
+  }
+  close(failure_pipe[1]);
+  const bool failed = read(failure_pipe[0], &cause, sizeof cause) > 0;
+  close(failure_pipe[0]);
+  if (failed) {
+    waitpid(child, nullptr, 0);
+    throw failure_to_run(command, cause);
+  }
+  return child;
+}
+
+Outcome outcome_of(int wait_status) {
+  if (WIFSIGNALED(wait_status)) return {.signal = WTERMSIG(wait_status)};
+  return {.status = WEXITSTATUS(wait_status)};
+}
+
+void take_default_action(int signal) {
+  sigset_t only;
+  sigemptyset(&only);
+  sigaddset(&only, signal);
+  std::raise(signal);
+  sigprocmask(SIG_UNBLOCK, &only, nullptr);
+  sigprocmask(SIG_BLOCK, &only, nullptr);
+}
+
+}  // namespace
+
+void become(const Command& command) {
+  std::fflush(nullptr);
+  throw failure_to_run(command, execute(command));
+}
+
+Outcome supervise(const Command& command) {
+  sigset_t all;
+  sigset_t inherited;
+  sigfillset(&all);
+  sigprocmask(SIG_BLOCK, &all, &inherited);
+  const pid_t child = start(command, [&] { sigprocmask(SIG_SETMASK, &inherited, nullptr); });
+  // Whoever is at the other end of a pipe must see it close when the program closes it.
+  close(STDIN_FILENO);
+  close(STDOUT_FILENO);
+
+  const GroupWitness witness;
+  for (;;) {
+    const int signal = sigwaitinfo(&all, nullptr);
+    if (signal == SIGCHLD) {
+      int status = 0;
+      if (waitpid(child, &status, WNOHANG) == child) return outcome_of(status);
+    } else if (signal > 0) {
+      const bool child_has_it = witness.received(signal) && getpgid(child) == getpgrp();
+      if (!child_has_it) kill(child, signal);
+      // The shell takes the terminal back only when this process stops.
+      if (signal == SIGTSTP || signal == SIGTTIN || signal == SIGTTOU) take_default_action(signal);
+    }
+  }
+}
+
+Outcome run_quietly(const Command& command) {
+  const pid_t child = start(command, [] {
+    const int nowhere = open("/dev/null", O_WRONLY);
+    dup2(nowhere, STDOUT_FILENO);
+    dup2(nowhere, STDERR_FILENO);
+  });
+  int status = 0;
+  waitpid(child, &status, 0);
+  return outcome_of(status);
+}
+
+void end_like(Outcome outcome) {
+  if (outcome.signal == 0) std::exit(outcome.status);
+  // A core dump of this process would overwrite the program's.
+  prctl(PR_SET_DUMPABLE, 0);
+  std::signal(outcome.signal, SIG_DFL);
+  take_default_action(outcome.signal);
+  // The first process of a container cannot be killed from inside it.
+  _exit(128 + outcome.signal);
+}
+
+}  // namespace cuguard::launcher::os

@@ -1,0 +1,55 @@
+// Starting other programs. Text is UTF-8 on every system.
+#pragma once
+
+#include <filesystem>
+#include <optional>
+#include <stdexcept>
+#include <string>
+#include <vector>
+
+namespace cuguard::launcher::os {
+
+using Command = std::vector<std::string>;
+
+// Ends the command with one line and a status.
+struct Failure : std::runtime_error {
+  static constexpr int usage = 2;
+  // As in env(1) and timeout(1), which keeps them apart from the statuses that programs choose.
+  static constexpr int own = 125;
+  static constexpr int cannot_execute = 126;
+  static constexpr int not_found = 127;
+
+  explicit Failure(const std::string& message, int exit_status = own)
+      : std::runtime_error(message), status(exit_status) {}
+  int status;
+};
+
+struct Outcome {
+  int status = 0;
+  int signal = 0;  // the one that killed it
+
+  bool succeeded() const { return status == 0 && signal == 0; }
+};
+
+// A path to `library` that the system's way of injecting can express.
+std::filesystem::path injectable_path(const std::filesystem::path& library);
+
+// Makes every program started from now on, and its descendants, load `library` first.
+void inject_into_programs(const std::filesystem::path& library);
+
+// What stops the system from loading a library into `program`, as in "it is statically linked".
+std::optional<std::string> obstacle_to_injection(const std::string& program);
+
+// Hands this process over to the command.
+[[noreturn]] void become(const Command& command);
+
+// Runs the command and stands in for it until it ends. Standard input and output are given away.
+Outcome supervise(const Command& command);
+
+// Runs the command with its output discarded.
+Outcome run_quietly(const Command& command);
+
+// Ends this process as that one ended.
+[[noreturn]] void end_like(Outcome outcome);
+
+}  // namespace cuguard::launcher::os

@@ -1,0 +1,68 @@
+// cuguard run
+#include "launcher/commands.hpp"
+#include "launcher/installation.hpp"
+#include "launcher/system.hpp"
+#include "launcher/temporary_folder.hpp"
+#include "policy/log_path.hpp"
+#include "policy/run_state.hpp"
+
+namespace cuguard::launcher {
+namespace {
+namespace fs = std::filesystem;
+
+// Each process resolves a relative path by itself, and may have changed folder by then.
+void make_paths_absolute(const Settings& settings) {
+  if (!settings.suppressions.empty()) {
+    export_setting("--suppressions", fs::absolute(settings.suppressions).string());
+  }
+  if (settings.log_file.empty()) return;
+  const fs::path pattern = settings.log_file;
+  // A leading variable may hold the folder; one that only the program will set counts as a name.
+  const fs::path start = expand_log_path(pattern.begin()->string(), 0, os::environment()).path;
+  if (pattern.is_absolute() || start.is_absolute()) return;
+  export_setting("--log-file", (literal_log_pattern(fs::current_path()) / pattern).string());
+}
+
+struct TreeResult {
+  os::Outcome outcome;
+  bool cuda_seen = false;
+  bool had_finding = false;
+};
+
+TreeResult watch_tree(const os::Command& command) {
+  const auto enclosing = os::variable(run_state::variable);
+  const TemporaryFolder marks;
+  os::set_variable(run_state::variable, marks.path().string());
+  const os::Outcome outcome = os::supervise(command);
+  // A `cuguard run` around this one is owed the same marks.
+  if (std::error_code gone; enclosing && fs::is_directory(*enclosing, gone)) {
+    fs::copy(marks.path(), *enclosing,
+             fs::copy_options::recursive | fs::copy_options::skip_existing, gone);
+  }
+  return {outcome, fs::exists(marks.path() / run_state::cuda_seen),
+          fs::exists(marks.path() / run_state::finding)};
+}
+
+}  // namespace
+
+void run(const os::Command& command, bool require_cuda) {
+  // Bad variables are named by the library, in the log.
+  const Settings settings = parse_settings(os::environment()).settings;
+  make_paths_absolute(settings);
+  os::inject_into_programs(find_library());
+  if (const auto obstacle = os::obstacle_to_injection(command[0])) {
+    complain("'" + command[0] + "' runs unguarded: " + *obstacle + ", so it cannot be preloaded");
+  }
+  if (!require_cuda && !settings.error_exitcode) os::become(command);
+
+  // A child that took this status itself would look like a failure to its own parent.
+  if (settings.error_exitcode) export_setting("--error-exitcode", std::nullopt);
+  const TreeResult result = watch_tree(command);
+  const bool cuda_missing = require_cuda && !result.cuda_seen;
+  if (cuda_missing) complain("--require-cuda: no CUDA call was seen in '" + command[0] + "'");
+  if (!result.outcome.succeeded()) os::end_like(result.outcome);
+  if (cuda_missing) os::end_like({.status = os::Failure::own});
+  os::end_like({.status = result.had_finding ? settings.error_exitcode.value_or(0) : 0});
+}
+
+}  // namespace cuguard::launcher
