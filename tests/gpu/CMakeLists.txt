@@ -11,7 +11,7 @@ endif()
 function(cuguard_compile_cuda object source)
   add_custom_command(
     OUTPUT ${object}
-    COMMAND ${CUDAToolkit_NVCC_EXECUTABLE} -std=c++20 -O1 -g -arch=all-major -Xcompiler=-fPIC
+    COMMAND ${CUDAToolkit_NVCC_EXECUTABLE} -std=c++20 -g -arch=all-major -Xcompiler=-fPIC
             -I${PROJECT_SOURCE_DIR} ${ARGN} -MD -MF ${object}.d -c
             ${CMAKE_CURRENT_SOURCE_DIR}/${source} -o ${object}
     DEPENDS ${source}

@@ -11,7 +11,7 @@ pytest_plugins = ["tests.python.conftest"]
 
 @pytest.fixture
 def job():
-    """job("torch_job", "argument") is the command for a file in jobs/, named after its framework."""
+    """job(name, *arguments) is the command for a file in jobs/, named after its framework."""
 
     def command(name, *arguments, through=()):
         framework = name.partition("_")[0].replace("core", "cuda.core")

@@ -1,0 +1,127 @@
+#include <dlfcn.h>
+
+#include "tests/bench/api.hpp"
+#include "tests/stress/idle_kernel.hpp"
+
+// The second macro lets cuda.h add its version suffix before the name is quoted.
+#define ENTRY(name) ENTRY_AS_EXPORTED(name)
+#define ENTRY_AS_EXPORTED(name) \
+  decltype(&::name) name = reinterpret_cast<decltype(&::name)>(find_(library_, #name))
+
+namespace bench {
+namespace {
+
+using Dlsym = void* (*)(void*, const char*);
+
+class DriverApi final : public Api {
+ public:
+  explicit DriverApi(Dlsym find) : find_(find) {
+    CHECK(cuInit(0));
+    CHECK(cuDevicePrimaryCtxRetain(&context_, 0));
+    CHECK(cuCtxSetCurrent(context_));
+    auto* module = make(cuModuleLoadData, idle_kernel_ptx);
+    kernel_ = make(cuModuleGetFunction, module, "idle");
+  }
+
+  void bind_thread() override { CHECK(cuCtxSetCurrent(context_)); }
+  void synchronize() override { CHECK(cuCtxSynchronize()); }
+  void launch(CUstream stream) override {
+    CHECK(cuLaunchKernel(kernel_, 1, 1, 1, 1, 1, 1, 0, stream, nullptr, nullptr));
+  }
+
+  CUstream create_stream() override { return make(cuStreamCreate, CU_STREAM_NON_BLOCKING); }
+  void query(CUstream stream) override { CHECK(cuStreamQuery(stream)); }
+  void synchronize(CUstream stream) override { CHECK(cuStreamSynchronize(stream)); }
+  void destroy(CUstream stream) override { CHECK(cuStreamDestroy(stream)); }
+
+  CUevent create_event() override { return make(cuEventCreate, CU_EVENT_DISABLE_TIMING); }
+  void record(CUevent event, CUstream stream) override { CHECK(cuEventRecord(event, stream)); }
+  void query(CUevent event) override { CHECK(cuEventQuery(event)); }
+  void destroy(CUevent event) override { CHECK(cuEventDestroy(event)); }
+
+  CUgraph create_graph() override { return make(cuGraphCreate, 0); }
+  CUgraphNode add_node(CUgraph graph, CUgraphNode after) override {
+    return make(cuGraphAddEmptyNode, graph, &after, after ? 1 : 0);
+  }
+  CUgraph clone(CUgraph graph) override { return make(cuGraphClone, graph); }
+  void begin_capture(CUstream stream) override {
+    CHECK(cuStreamBeginCapture(stream, CU_STREAM_CAPTURE_MODE_THREAD_LOCAL));
+  }
+  CUgraph end_capture(CUstream stream) override {
+    CUgraph graph;
+    CHECK(cuStreamEndCapture(stream, &graph));
+    return graph;
+  }
+  void destroy(CUgraph graph) override { CHECK(cuGraphDestroy(graph)); }
+
+  CUgraphExec instantiate(CUgraph graph) override { return make(cuGraphInstantiate, graph, 0); }
+  void launch(CUgraphExec exec, CUstream stream) override { CHECK(cuGraphLaunch(exec, stream)); }
+  void destroy(CUgraphExec exec) override { CHECK(cuGraphExecDestroy(exec)); }
+
+  CUuserObject create_user_object() override {
+    return make(cuUserObjectCreate, nullptr, +[](void*) {}, 1, CU_USER_OBJECT_NO_DESTRUCTOR_SYNC);
+  }
+  void destroy(CUuserObject object) override { CHECK(cuUserObjectRelease(object, 1)); }
+
+  void look_up_symbol() override { CHECK(find_(library_, "cuDeviceGetName") == nullptr); }
+  void look_up_entry_point() override {
+    void* address;
+    CHECK(cuGetProcAddress("cuDeviceGetName", &address, 12000, 0, nullptr));
+  }
+
+ private:
+  template <class Handle, class... Parameters, class... Arguments>
+  static Handle make(CUresult (*create)(Handle*, Parameters...), Arguments... arguments) {
+    Handle handle;
+    CHECK(create(&handle, arguments...));
+    return handle;
+  }
+
+  static void* open_driver() {
+    void* library = dlopen("libcuda.so.1", RTLD_NOW);
+    check(library == nullptr, "loading libcuda.so.1");
+    return library;
+  }
+
+  Dlsym find_;
+  void* library_ = open_driver();
+  CUcontext context_{};
+  CUfunction kernel_{};
+  ENTRY(cuInit);
+  ENTRY(cuGetProcAddress);
+  ENTRY(cuDevicePrimaryCtxRetain);
+  ENTRY(cuCtxSetCurrent);
+  ENTRY(cuCtxSynchronize);
+  ENTRY(cuModuleLoadData);
+  ENTRY(cuModuleGetFunction);
+  ENTRY(cuLaunchKernel);
+  ENTRY(cuStreamCreate);
+  ENTRY(cuStreamQuery);
+  ENTRY(cuStreamSynchronize);
+  ENTRY(cuStreamDestroy);
+  ENTRY(cuStreamBeginCapture);
+  ENTRY(cuStreamEndCapture);
+  ENTRY(cuEventCreate);
+  ENTRY(cuEventRecord);
+  ENTRY(cuEventQuery);
+  ENTRY(cuEventDestroy);
+  ENTRY(cuGraphCreate);
+  ENTRY(cuGraphAddEmptyNode);
+  ENTRY(cuGraphClone);
+  ENTRY(cuGraphDestroy);
+  ENTRY(cuGraphInstantiate);
+  ENTRY(cuGraphLaunch);
+  ENTRY(cuGraphExecDestroy);
+  ENTRY(cuUserObjectCreate);
+  ENTRY(cuUserObjectRelease);
+};
+
+}  // namespace
+
+Routes open_routes() {
+  // A lookup by version finds the C library's dlsym, since an interposer's has none.
+  auto* own_dlsym = reinterpret_cast<Dlsym>(dlvsym(RTLD_NEXT, "dlsym", "GLIBC_2.34"));
+  return {new DriverApi(dlsym), own_dlsym ? new DriverApi(own_dlsym) : nullptr};
+}
+
+}  // namespace bench

@@ -1,0 +1,87 @@
+"""Answers `time ROW BATCH ...` as worker.cpp does, through `bindings` or through `torch`."""
+
+import os
+import statistics
+import sys
+import time
+from pathlib import Path
+
+SAMPLE_NS = 8_000_000
+
+
+def bindings_rows():
+    sys.path.append(str(Path(__file__).parents[1] / "python/cuda_python/programs"))
+    from common import check, start_bindings
+    from cuda.bindings import driver
+
+    launch = start_bindings()
+    stream, event = check(driver.cuStreamCreate(1)), check(driver.cuEventCreate(2))
+    # Python's own destructors would time the GIL; the C library's free(NULL) does nothing.
+    free = driver.CUhostFn(address_of_free())
+
+    def capture():
+        check(driver.cuStreamBeginCapture(stream, driver.CUstreamCaptureMode(1)))
+        for _ in range(10):
+            launch(stream)
+        return driver.cuGraphDestroy(driver.cuStreamEndCapture(stream)[1])
+
+    def user_object_cycle():
+        return driver.cuUserObjectRelease(driver.cuUserObjectCreate(0, free, 1, 1)[1], 1)
+
+    rows = {
+        "launch": lambda: launch(stream),
+        "stream-query": lambda: driver.cuStreamQuery(stream),
+        "stream-cycle": lambda: driver.cuStreamDestroy(driver.cuStreamCreate(1)[1]),
+        "event-record": lambda: driver.cuEventRecord(event, stream),
+        "event-query": lambda: driver.cuEventQuery(event),
+        "event-cycle": lambda: driver.cuEventDestroy(driver.cuEventCreate(2)[1]),
+        "graph-cycle": lambda: driver.cuGraphDestroy(driver.cuGraphCreate(0)[1]),
+        "user-object-cycle": user_object_cycle,
+        "capture": capture,
+    }
+    for row in rows.values():
+        check(row())
+        check(driver.cuCtxSynchronize())
+    return rows, driver.cuCtxSynchronize
+
+
+def address_of_free():
+    import ctypes
+
+    return ctypes.cast(ctypes.CDLL(None).free, ctypes.c_void_p).value
+
+
+def torch_rows():
+    import torch
+
+    values = torch.zeros(8, device="cuda")
+    graph = torch.cuda.CUDAGraph()
+    with torch.cuda.graph(graph):
+        for _ in range(10):
+            values.add_(1)
+    rows = {"small-operation": lambda: values.add_(1), "graph-replay": graph.replay}
+    return rows, torch.cuda.synchronize
+
+
+def time_row(row, batch, synchronize):
+    costs = []
+    deadline = time.perf_counter_ns() + SAMPLE_NS
+    while not costs or time.perf_counter_ns() < deadline:
+        synchronize()
+        start = time.perf_counter_ns()
+        for _ in range(batch):
+            row()
+        costs.append((time.perf_counter_ns() - start) / batch)
+    return statistics.median(costs)
+
+
+def main():
+    rows, synchronize = {"bindings": bindings_rows, "torch": torch_rows}[sys.argv[1]]()
+    print("=", flush=True)
+    for line in sys.stdin:
+        _, name, batch, *_ = line.split()
+        print("=", time_row(rows[name], int(batch), synchronize), flush=True)
+    os._exit(0)  # tearing down would only take time
+
+
+main()

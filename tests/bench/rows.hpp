@@ -1,0 +1,27 @@
+#pragma once
+
+#include <string_view>
+
+#include "tests/bench/api.hpp"
+
+namespace bench {
+
+// The handles that one thread's rows work on.
+struct Fixture {
+  Fixture(Api& route, int graph_nodes);
+  Fixture(const Fixture&) = delete;
+  ~Fixture();
+
+  Api& api;
+  int nodes;
+  CUstream stream;
+  CUevent event;
+  CUgraphExec exec;
+};
+
+using Row = void (*)(Fixture&);
+
+// Throws std::out_of_range for an unknown name.
+Row find_row(std::string_view name);
+
+}  // namespace bench
