@@ -1,0 +1,124 @@
+#include "call.hpp"
+
+#include <atomic>
+#include <cstdlib>
+#include <map>
+#include <string>
+#include <utility>
+
+#include "api.hpp"
+#include "errors.hpp"
+#include "os/os.hpp"
+#include "settings.hpp"
+
+namespace fake {
+namespace {
+
+struct LogCallback {
+  CUlogsCallback function;
+  void* data;
+};
+
+constinit thread_local Thread thread_state;
+auto& the_lock = *new std::mutex;
+auto& log_callbacks = *new std::map<std::uint64_t, LogCallback>;
+std::uint64_t last_id = 0;
+bool initialized = false;
+std::atomic<bool> forked = false;
+
+void admit(const EntryPoint& entry, const Thread& thread) {
+  if (entry.rule == Rule::lookup) return;
+  const CUresult injected = injected_fault(entry);
+  require(injected == CUDA_SUCCESS, injected);
+  require(initialized || entry.rule == Rule::before_init, CUDA_ERROR_NOT_INITIALIZED);
+  require(entry.rule <= thread.needed, CUDA_ERROR_NOT_PERMITTED);
+}
+
+void log_failure(const Call& call) {
+  std::string message = "Returning " + std::to_string(call.status) + " (" +
+                        error_name(call.status) + ") from " + std::string(call.entry.symbol);
+  const auto callbacks = log_callbacks;
+  const HostCode host_code(Rule::lookup);
+  for (const auto& [id, callback] : callbacks) {
+    callback.function(callback.data, CU_LOG_LEVEL_ERROR, message.data(), message.size());
+  }
+}
+
+}  // namespace
+
+Thread& this_thread() { return thread_state; }
+std::uint64_t next_id() { return ++last_id; }
+std::mutex& driver_lock() { return the_lock; }
+
+void fail(CUresult code) { throw Failure{code}; }
+
+void crash() {
+  the_lock.unlock();  // The host's fault handler may call the driver.
+  volatile int* volatile nowhere = nullptr;
+  *nowhere = 0;
+  std::abort();
+}
+
+void wait_on(std::condition_variable& condition) {
+  std::unique_lock held(the_lock, std::adopt_lock);
+  condition.wait(held);  // NOLINT(bugprone-spuriously-wake-up-functions): callers loop
+  held.release();
+}
+
+HostCode::HostCode(Rule needed)
+    : outer_call_(std::exchange(thread_state.call, nullptr)),
+      outer_needed_(std::exchange(thread_state.needed, needed)) {
+  the_lock.unlock();
+}
+
+HostCode::~HostCode() {
+  the_lock.lock();
+  thread_state.call = outer_call_;
+  thread_state.needed = outer_needed_;
+}
+
+CUresult enter(const EntryPoint& entry, void (*run)(void*), void* body) {
+  // A forked child has none of the driver's threads, and perhaps a lock that one of them held.
+  if (forked && entry.rule != Rule::lookup) return CUDA_ERROR_NOT_INITIALIZED;
+  std::unique_lock held(the_lock, std::defer_lock);
+  Thread& thread = thread_state;
+  if (entry.rule != Rule::lookup) {
+    held.lock();
+    if (thread.id == 0) thread.id = next_id();
+  }
+  Call call{entry};
+  thread.call = &call;
+  try {
+    admit(entry, thread);
+    run(body);
+  } catch (const Failure& failure) {
+    call.status = failure.code;
+  }
+  thread.call = nullptr;
+  for (const HostFunction& destructor : call.destructors) {
+    const HostCode host_code(Rule::in_destructor);
+    destructor.function(destructor.data);
+  }
+  const bool failed = call.status != CUDA_SUCCESS && call.status != CUDA_ERROR_NOT_READY;
+  if (failed && held && thread.needed != Rule::lookup && !log_callbacks.empty()) log_failure(call);
+  return call.status;
+}
+
+void api::cuInit(unsigned flags) {
+  require(flags == 0);
+  require(!settings().limited.empty(), CUDA_ERROR_NO_DEVICE);
+  if (!std::exchange(initialized, true)) os::call_in_forked_child([] { forked = true; });
+}
+
+void api::cuLogsRegisterCallback(CUlogsCallback function, void* data, CUlogsCallbackHandle* out) {
+  require(function != nullptr);
+  const std::uint64_t id = next_id();
+  log_callbacks[id] = {function, data};
+  put_if_asked(out, reinterpret_cast<CUlogsCallbackHandle>(id));
+}
+
+void api::cuLogsUnregisterCallback(CUlogsCallbackHandle handle) {
+  require(log_callbacks.erase(reinterpret_cast<std::uint64_t>(handle)) == 1);
+}
+
+}  // namespace fake

@@ -1,0 +1,108 @@
+// The frame round every call. One lock guards all of the driver's state; it is let go only to wait
+// and to run the host's code. No state is ever destroyed, so exit handlers can use the driver.
+#pragma once
+
+#include <array>
+#include <condition_variable>
+#include <cstdint>
+#include <mutex>
+#include <string_view>
+#include <type_traits>
+#include <vector>
+
+#include "cuda_abi.hpp"
+
+namespace fake {
+
+struct Context;
+
+// When an entry point may be called. Each rule also allows what those below it allow.
+enum class Rule { lookup, before_init, in_destructor, in_host_function, ordinary };
+
+struct EntryPoint {
+  constexpr EntryPoint(std::string_view exported, int first_version, Rule when)
+      : symbol(exported),
+        name(exported.substr(0, exported.find('_'))),
+        per_thread(exported.ends_with("_ptsz") || exported.ends_with("_ptds")),
+        since(per_thread && first_version < 7000 ? 7000 : first_version),
+        rule(when) {}
+
+  std::string_view symbol;
+  std::string_view name;  // as the resolver knows it
+  bool per_thread;
+  int since;
+  Rule rule;
+};
+
+struct HostFunction {
+  CUhostFn function;
+  void* data;
+};
+
+struct Call {
+  const EntryPoint& entry;
+  CUresult status = CUDA_SUCCESS;         // for answers too common to throw, such as NOT_READY
+  std::vector<HostFunction> destructors;  // run before the call returns
+};
+
+// Has no destructor, so that it outlasts the host's thread-locals.
+struct Thread {
+  std::uint64_t id = 0;
+  Call* call = nullptr;
+  Rule needed = Rule::ordinary;
+  CUstreamCaptureMode capture_mode = CU_STREAM_CAPTURE_MODE_GLOBAL;
+  std::size_t depth = 0;
+  std::array<Context*, 64> contexts{};
+};
+
+Thread& this_thread();
+std::uint64_t next_id();
+
+struct Failure {
+  CUresult code;
+};
+
+[[noreturn]] void fail(CUresult code);
+// Dies as the real driver does when it follows a pointer into freed memory.
+[[noreturn]] void crash();
+
+inline void require(bool condition, CUresult code = CUDA_ERROR_INVALID_VALUE) {
+  if (!condition) fail(code);
+}
+
+template <class T>
+T& required(T* pointer, CUresult code = CUDA_ERROR_INVALID_VALUE) {
+  require(pointer != nullptr, code);
+  return *pointer;
+}
+
+template <class T>
+T& crash_unless(T* object) {
+  if (!object) crash();
+  return *object;
+}
+
+template <class T>
+void put_if_asked(T* out, const std::type_identity_t<T>& value) {
+  if (out) *out = value;
+}
+
+std::mutex& driver_lock();
+void wait_on(std::condition_variable& condition);
+
+// Lets the lock go while the host's code runs, and limits the calls that it may make.
+class HostCode {
+ public:
+  explicit HostCode(Rule needed);
+  ~HostCode();
+  HostCode(const HostCode&) = delete;
+  HostCode& operator=(const HostCode&) = delete;
+
+ private:
+  Call* outer_call_;
+  Rule outer_needed_;
+};
+
+CUresult enter(const EntryPoint& entry, void (*run)(void*), void* body);
+
+}  // namespace fake

@@ -1,0 +1,151 @@
+#include "stream.hpp"
+
+#include <algorithm>
+
+#include "api.hpp"
+#include "pool.hpp"
+
+namespace fake {
+namespace {
+
+auto& stream_pool = *new Pool<Stream, CUstream>;
+
+bool is_default_stream(CUstream handle) {
+  return !handle || handle == CU_STREAM_LEGACY || handle == CU_STREAM_PER_THREAD;
+}
+
+void destroy_stream(Stream& stream) {
+  leave_capture(stream);
+  limited::revert_attachments(stream.queue->id, stream.queue->history);
+  stream.context().streams.erase(&stream);
+  stream_pool.destroy(stream);
+}
+
+Stream& uncaptured(Stream& stream) {
+  if (stream.capture) break_capture(*stream.capture, CUDA_ERROR_STREAM_CAPTURE_UNSUPPORTED);
+  return stream;
+}
+
+}  // namespace
+
+Stream& create_stream(std::shared_ptr<Queue> queue) {
+  Stream& stream = stream_pool.create();
+  stream.queue = std::move(queue);
+  stream.context().streams.insert(&stream);
+  return stream;
+}
+
+CUstream create_host_stream(Context& context, unsigned flags, int priority) {
+  context.require_no_fault();
+  Stream& stream = create_stream(std::make_shared<Queue>(context, flags == CU_STREAM_DEFAULT));
+  stream.priority = std::clamp(priority, greatest_priority, 0);
+  return stream_pool.handle(stream);
+}
+
+void destroy_streams_of(Context& context) {
+  while (!context.streams.empty()) destroy_stream(**context.streams.begin());
+}
+
+Stream& stream_of(CUstream handle) {
+  if (!is_default_stream(handle)) {
+    Stream& stream = crash_unless(stream_pool.find(handle));
+    require(stream.context().active, CUDA_ERROR_CONTEXT_IS_DESTROYED);
+    return stream;
+  }
+  Context& context = current_context();
+  const Thread& thread = this_thread();
+  const bool per_thread = handle ? handle == CU_STREAM_PER_THREAD : thread.call->entry.per_thread;
+  if (!per_thread) return *context.legacy_stream;
+  Stream*& stream = context.per_thread_streams[thread.id];
+  if (!stream) stream = &create_stream(std::make_shared<Queue>(context, true));
+  return *stream;
+}
+
+Stream& stream_for_work(CUstream handle) {
+  Stream& stream = stream_of(handle);
+  stream.context().require_no_fault();
+  if (stream.is_legacy()) forbid_during_blocking_capture(stream.context());
+  return stream;
+}
+
+Queue& uncaptured_queue(CUstream handle) {
+  Queue& queue = *uncaptured(stream_for_work(handle)).queue;
+  follow_legacy_rules(queue);
+  return queue;
+}
+
+void submit(Stream& stream, const Action& action) {
+  if (stream.capture) return capture_action(stream, action);
+  follow_legacy_rules(*stream.queue);
+  perform(*stream.queue, action);
+}
+
+void api::cuStreamCreate(CUstream* out, unsigned flags) {
+  api::cuStreamCreateWithPriority(out, flags, 0);
+}
+
+void api::cuStreamCreateWithPriority(CUstream* out, unsigned flags, int priority) {
+  Context& context = current_context();
+  require(out && flags <= CU_STREAM_NON_BLOCKING);
+  *out = create_host_stream(context, flags, priority);
+}
+
+void api::cuStreamDestroy_v2(CUstream handle) {
+  require(!is_default_stream(handle), CUDA_ERROR_INVALID_HANDLE);
+  destroy_stream(stream_of(handle));
+}
+
+void api::cuStreamQuery(CUstream handle) {
+  const Stream& stream = uncaptured(stream_for_work(handle));
+  forbid_as_unsafe();
+  query(end_of(*stream.queue), stream.context());
+}
+
+void api::cuStreamSynchronize(CUstream handle) {
+  const Stream& stream = uncaptured(stream_for_work(handle));
+  forbid_as_unsafe();
+  synchronize(end_of(*stream.queue), stream.context());
+}
+
+void api::cuStreamAddCallback(CUstream handle, CUstreamCallback callback, void* data,
+                              unsigned flags) {
+  require(callback && flags == 0);
+  submit_host_function(uncaptured_queue(handle),
+                       [=](CUresult status) { callback(handle, status, data); });
+}
+
+void api::cuStreamGetId(CUstream handle, unsigned long long* out) {
+  required(out) = uncaptured(stream_of(handle)).queue->id;
+}
+
+void api::cuStreamGetDevice(CUstream handle, CUdevice* out) {
+  required(out) = uncaptured(stream_of(handle)).context().device;
+}
+
+void api::cuStreamGetCtx(CUstream handle, CUcontext* out) {
+  required(out) = stream_of(handle).context().handle();
+}
+
+void api::cuStreamGetFlags(CUstream handle, unsigned* out) {
+  const Stream& stream = stream_of(handle);
+  required(out) =
+      stream.queue->blocking || stream.is_legacy() ? CU_STREAM_DEFAULT : CU_STREAM_NON_BLOCKING;
+}
+
+void api::cuStreamGetPriority(CUstream handle, int* out) {
+  required(out) = stream_of(handle).priority;
+}
+
+void api::cuStreamGetAttribute(CUstream handle, CUstreamAttrID id, CUstreamAttrValue* out) {
+  required(out) = stream_of(handle).attributes[id];
+}
+
+void api::cuStreamSetAttribute(CUstream handle, CUstreamAttrID id, const CUstreamAttrValue* value) {
+  stream_of(handle).attributes[id] = required(value);
+}
+
+void api::cuStreamCopyAttributes(CUstream to, CUstream from) {
+  stream_of(to).attributes = stream_of(from).attributes;
+}
+
+}  // namespace fake
