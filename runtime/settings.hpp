@@ -1,10 +1,37 @@
 #pragma once
 
+#include <atomic>
+#include <string>
+
 #include "policy/settings.hpp"
 
 namespace cuguard {
+namespace detail {
 
-// Read from the environment on first use, which is also when bad values are named.
-const Settings& settings();
+struct LoadedSettings {
+  Settings settings;
+  std::string directory;
+};
+
+inline constinit std::atomic<const LoadedSettings*> loaded_settings{nullptr};
+const LoadedSettings& load_settings();
+
+}  // namespace detail
+
+// Null before the first call of settings(). Async-signal-safe.
+inline const Settings* existing_settings() {
+  const auto* loaded = detail::loaded_settings.load(std::memory_order_acquire);
+  return loaded != nullptr ? &loaded->settings : nullptr;
+}
+
+// Read from the environment on first use, which is also when bad values are named. A forked child
+// keeps its parent's.
+inline const Settings& settings() {
+  const Settings* existing = existing_settings();
+  return existing != nullptr ? *existing : detail::load_settings().settings;
+}
+
+// A path from the settings, made independent of where the host goes later.
+std::string resolve_setting_path(const std::string& path);
 
 }  // namespace cuguard

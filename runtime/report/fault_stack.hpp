@@ -20,6 +20,7 @@ class FaultStack {
   std::array<std::uintptr_t, 64> frames_{};
   std::size_t depth_ = 0;
   std::uint32_t tid_ = 0;
+  const void* python_state_ = nullptr;
 };
 
 }  // namespace cuguard

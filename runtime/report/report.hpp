@@ -34,7 +34,7 @@ void report(const Finding& finding);
 // One line about cuguard itself, such as a bad setting. Not a finding.
 void report_trouble(std::string_view message);
 
-// "3 ms", "1.2 s": the time since `earlier`.
+// "a few ms", "40 ms", "1.2 s": the time since `earlier`.
 std::string time_since(const Moment& earlier);
 
 struct CallCount {
@@ -42,7 +42,8 @@ struct CallCount {
   std::uint64_t calls;
 };
 
-// What the runtime contributes to the end of the run.
+// What the runtime contributes to the end of the run. Both may be null. They run after the host's
+// exit handlers and every library's destructors, the driver's included.
 struct ExitHooks {
   void (*report_last_findings)();
   std::vector<CallCount> (*count_calls)();
@@ -51,5 +52,12 @@ struct ExitHooks {
 // Called at the first intercepted call of a process, and again in a forked child. From then on
 // the process ends with the last findings, the summary and the error exit code.
 void begin_reporting(ExitHooks hooks);
+
+// Prints the summary now, for a process that is about to die without running its exit handlers.
+void print_summary();
+
+// For a host that leaves through _exit: the status to leave with. It is safe in a signal handler
+// and after vfork, where it prints nothing.
+int finish_reporting_at_once(int status);
 
 }  // namespace cuguard

@@ -1,0 +1,17 @@
+// The end of the process, and word of findings between the processes of a tree.
+#pragma once
+
+namespace cuguard::os {
+
+// Runs `handler` at exit with the status so far. The process goes on exiting with the status that
+// it returns. Handlers run last to first, so one that is added while cuguard loads follows the
+// host's handlers and the libraries' destructors, and one that is added during exit still runs.
+void run_at_exit(int (*handler)(int status));
+
+// Leaves word for each ancestor that was started under cuguard with `variable` set.
+void tell_ancestors_of_finding(const char* variable);
+
+// Whether a descendant left word for this process, which is thereby removed. Async-signal-safe.
+bool take_word_of_finding();
+
+}  // namespace cuguard::os

@@ -1,0 +1,147 @@
+#include "runtime/os/files.hpp"
+
+#include <dirent.h>
+#include <poll.h>
+#include <sys/stat.h>
+
+#include <csignal>
+#include <cstdio>
+#include <cstdlib>
+#include <memory>
+#include <optional>
+
+#include "runtime/os/linux/descriptor.hpp"
+#include "runtime/os/process.hpp"
+
+namespace cuguard::os {
+namespace {
+
+// Holds back the signal that a write can raise, and discards it unless it was pending before.
+class SwallowSignal {
+ public:
+  explicit SwallowSignal(int number) {
+    sigemptyset(&signal_);
+    sigaddset(&signal_, number);
+    pthread_sigmask(SIG_BLOCK, &signal_, &previous_mask_);
+    sigset_t pending;
+    sigpending(&pending);
+    was_pending_ = sigismember(&pending, number) == 1;
+  }
+  ~SwallowSignal() {
+    const timespec no_wait{};
+    if (!was_pending_) sigtimedwait(&signal_, nullptr, &no_wait);
+    pthread_sigmask(SIG_SETMASK, &previous_mask_, nullptr);
+  }
+
+ private:
+  sigset_t signal_;
+  sigset_t previous_mask_;
+  bool was_pending_;
+};
+
+std::error_code write_composed(int descriptor, Compose compose) {
+  const std::string text = compose(isatty(descriptor) == 1);
+  const SwallowSignal closed_pipe(SIGPIPE);
+  const SwallowSignal file_too_large(SIGXFSZ);
+  for (std::string_view rest = text; !rest.empty();) {
+    const ssize_t written = TEMP_FAILURE_RETRY(write(descriptor, rest.data(), rest.size()));
+    if (written > 0) {
+      rest.remove_prefix(written);
+      continue;
+    }
+    const std::error_code error = last_error();
+    pollfd wanted{.fd = descriptor, .events = POLLOUT};
+    if (error.value() != EAGAIN || TEMP_FAILURE_RETRY(poll(&wanted, 1, 1000)) != 1) return error;
+  }
+  return {};
+}
+
+struct FileId {
+  dev_t device;
+  ino_t inode;
+
+  bool operator==(const FileId&) const = default;
+};
+
+std::optional<FileId> file_behind(int descriptor) {
+  struct stat status{};
+  if (fstat(descriptor, &status) != 0) return std::nullopt;
+  return FileId{status.st_dev, status.st_ino};
+}
+
+constinit std::optional<FileId> first_standard_error;
+
+[[gnu::constructor]] void remember_standard_error() {
+  const KeepLastError last_error;
+  first_standard_error = file_behind(STDERR_FILENO);
+}
+
+bool leads_to_first_standard_error(int descriptor) {
+  return first_standard_error && file_behind(descriptor) == first_standard_error &&
+         (fcntl(descriptor, F_GETFL) & O_ACCMODE) != O_RDONLY;
+}
+
+// A host that captures its standard error, as pytest does, keeps a copy to restore it from.
+std::optional<int> find_copy_of_first_standard_error() {
+  const auto close_folder = [](DIR* opened) { closedir(opened); };
+  const std::unique_ptr<DIR, decltype(close_folder)> folder(opendir("/proc/self/fd"));
+  std::optional<int> highest;
+  while (const dirent* entry = folder ? readdir(folder.get()) : nullptr) {
+    const int descriptor = std::atoi(entry->d_name);
+    if (descriptor > STDERR_FILENO && leads_to_first_standard_error(descriptor))
+      highest = descriptor;
+  }
+  if (!highest && leads_to_first_standard_error(STDOUT_FILENO)) return STDOUT_FILENO;
+  return highest;
+}
+
+bool standard_error_was_redirected_on_purpose() {
+  if (fcntl(STDERR_FILENO, F_GETFD) != 0) return false;  // closed, or opened for the host alone
+  constexpr int unbuffered = 0x2;                        // glibc's flag, which freopen clears
+  const bool reopened = (stderr->_flags & unbuffered) == 0 && stderr->_fileno == STDERR_FILENO;
+  const auto file = file_behind(STDERR_FILENO);
+  const bool joins_output = file == file_behind(STDOUT_FILENO) && file != file_behind(STDIN_FILENO);
+  return reopened || joins_output || isatty(STDERR_FILENO) == 1;
+}
+
+}  // namespace
+
+std::string working_directory() {
+  const std::unique_ptr<char, decltype(&std::free)> path(getcwd(nullptr, 0), std::free);
+  return path ? path.get() : "";
+}
+
+std::string resolve_path(const std::string& directory, const std::string& path) {
+  return directory.empty() || path.starts_with('/') ? path : directory + '/' + path;
+}
+
+std::error_code read_file(const std::string& path, std::size_t limit, std::string& contents) {
+  const Descriptor file(path.c_str(), O_RDONLY);
+  if (!file) return last_error();
+  constexpr std::size_t step = 16384;
+  for (contents.clear(); contents.size() <= limit;) {
+    const std::size_t size = contents.size();
+    contents.resize(size + step);
+    const ssize_t count = TEMP_FAILURE_RETRY(read(file.number(), &contents[size], step));
+    contents.resize(size + std::max<ssize_t>(count, 0));
+    if (count < 0) return last_error();
+    if (count == 0) break;
+  }
+  return {};
+}
+
+std::error_code append_to_file(const std::string& path, Compose compose) {
+  const Descriptor file(path.c_str(), O_WRONLY | O_APPEND | O_CREAT);
+  return file ? write_composed(file.number(), compose) : last_error();
+}
+
+void write_to_standard_error(Compose compose) {
+  std::optional<int> descriptor = STDERR_FILENO;
+  if (!leads_to_first_standard_error(STDERR_FILENO)) {
+    descriptor = find_copy_of_first_standard_error();
+    if (!descriptor && standard_error_was_redirected_on_purpose()) descriptor = STDERR_FILENO;
+  }
+  if (descriptor) write_composed(*descriptor, compose);
+}
+
+}  // namespace cuguard::os

@@ -1,0 +1,32 @@
+// Working on the host's threads without their noticing.
+#pragma once
+
+#include <cstdint>
+
+#include <absl/functional/function_ref.h>
+
+#include "runtime/os/process.hpp"
+
+namespace cuguard::os {
+
+// While one lives this thread cannot be cancelled, and afterwards errno is as it was.
+class Undisturbed {
+ public:
+  Undisturbed();
+  ~Undisturbed();
+  Undisturbed(const Undisturbed&) = delete;
+  Undisturbed& operator=(const Undisturbed&) = delete;
+
+ private:
+  KeepLastError last_error_;
+  [[maybe_unused]] int cancel_state_ = 0;
+};
+
+// The thread that the process started with.
+std::uint32_t first_thread_id();
+
+// Interrupts a thread and runs `function` in its place; it must be async-signal-safe. Returns
+// false, without having run it, if the thread is gone or does not take signals.
+bool run_on_thread(std::uint32_t tid, absl::FunctionRef<void()> function);
+
+}  // namespace cuguard::os

@@ -1,0 +1,19 @@
+// After a library is unloaded its addresses may come to mean something else, so whatever is cached
+// by address is cached under the count of unloads.
+#pragma once
+
+#include <atomic>
+#include <cstdint>
+
+namespace cuguard::os {
+namespace detail {
+inline constinit std::atomic<std::uint32_t> unloads{0};
+}
+
+// As of the last recount.
+inline std::uint32_t unload_count() { return detail::unloads.load(std::memory_order_relaxed); }
+
+// Asks the loader. Call it after the host has closed a library.
+void recount_unloads();
+
+}  // namespace cuguard::os

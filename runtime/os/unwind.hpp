@@ -1,0 +1,30 @@
+// Native stacks, innermost frame first. Each frame is an address inside the instruction that was
+// running, so a call's own line is found rather than the next one.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <span>
+
+namespace cuguard::os {
+
+struct AddressRange {
+  std::uintptr_t begin = 0;
+  std::uintptr_t end = 0;
+
+  bool contains(std::uintptr_t address) const { return address - begin < end - begin; }
+};
+
+// Fills `frames` from the caller outwards and returns how many it filled. Frames in `hidden` are
+// left out, and the stack ends before the first frame in `boundary`. Once a stack's functions have
+// been seen, it takes no lock and writes nothing shared.
+std::size_t unwind(std::span<std::uintptr_t> frames, AddressRange hidden, AddressRange boundary);
+
+// In a signal or exception handler: the stack that it interrupted, from `instruction` if that is
+// known. Async-signal-safe.
+std::size_t unwind_interrupted(std::span<std::uintptr_t> frames, const void* instruction);
+
+// Async-signal-safe.
+bool in_signal_handler();
+
+}  // namespace cuguard::os

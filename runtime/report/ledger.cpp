@@ -1,0 +1,109 @@
+#include "runtime/report/ledger.hpp"
+
+#include <algorithm>
+
+#include <fmt/format.h>
+
+#include "policy/text.hpp"
+#include "runtime/os/files.hpp"
+#include "runtime/os/process.hpp"
+#include "runtime/report/describe.hpp"
+#include "runtime/report/log.hpp"
+#include "runtime/settings.hpp"
+
+namespace cuguard {
+namespace {
+
+constexpr std::size_t most_occurrences_remembered = 16384;
+
+std::vector<Suppression> read_suppressions(const std::string& path) {
+  if (path.empty()) return {};
+  std::string contents;
+  const std::error_code error =
+      os::read_file(resolve_setting_path(path), max_suppression_file_size, contents);
+  const ParsedSuppressions parsed =
+      error ? ParsedSuppressions{.problems = {error.message()}} : parse_suppressions(contents);
+  for (const std::string& problem : parsed.problems) {
+    report_trouble(fmt::format("CUGUARD_SUPPRESSIONS: {}: {}", quoted_input(path), problem));
+  }
+  return parsed.suppressions;
+}
+
+bool is_printed(Severity severity) { return severity >= settings().print_level; }
+
+std::string innermost_frame(const FindingRecord& record) {
+  if (record.stacks.empty() || record.stacks[0].frames.empty()) return "";
+  const auto& frames = record.stacks[0].frames;
+  const auto python = std::ranges::find(frames, true, &FrameRecord::python);
+  return describe(python != frames.end() ? *python : frames[0]);
+}
+
+}  // namespace
+
+void Ledger::load_suppressions() {
+  const std::lock_guard lock(mutex_);
+  suppressions();
+}
+
+const std::vector<Suppression>& Ledger::suppressions() {
+  if (!suppressions_) suppressions_ = read_suppressions(settings().suppressions);
+  return *suppressions_;
+}
+
+bool Ledger::enter(const Finding& finding, Severity severity) {
+  Occurrence occurrence{finding.check, severity, {}};
+  for (const auto& labelled : finding.stacks)
+    std::get<2>(occurrence).push_back(labelled.moment.stack);
+
+  const std::lock_guard lock(mutex_);
+  const auto known = seen_.find(occurrence);
+  Place* place = known != seen_.end() ? known->second : meet_new(finding, severity);
+  if (place == nullptr) {
+    ++totals_.suppressed;
+  } else {
+    ++(severity == Severity::error     ? totals_.errors
+       : severity == Severity::warning ? totals_.warnings
+                                       : totals_.notes);
+    // A changed exit status needs its explanation, whatever the print level.
+    summary_is_due_ |= is_printed(severity) || settings().error_exitcode.value_or(0) != 0;
+  }
+  if (known == seen_.end()) {
+    if (seen_.size() == most_occurrences_remembered) seen_.clear();
+    seen_.emplace(std::move(occurrence), place);
+  } else if (place != nullptr && is_printed(severity)) {
+    ++place->count;
+  }
+  return place != nullptr;
+}
+
+Ledger::Place* Ledger::meet_new(const Finding& finding, Severity severity) {
+  const FindingRecord record = describe(finding, severity, symbolizer_);
+  if (is_suppressed(record, suppressions())) return nullptr;
+  const std::string id = fingerprint(record);
+  if (const auto found = places_.find(id); found != places_.end()) {
+    if (is_printed(severity)) ++found->second.count;
+    return &found->second;
+  }
+  if (is_printed(severity)) write_to_log(record);
+  return &places_.emplace(id, Place{id, record.check, innermost_frame(record)}).first->second;
+}
+
+void Ledger::print_summary(const std::vector<CallCount>& calls) {
+  const std::lock_guard lock(mutex_);
+  SummaryRecord summary = totals_;
+  summary.pid = os::process_id();
+  for (const auto& [name, count] : calls) {
+    if (count != 0) summary.calls.push_back({std::string(name), count});
+  }
+  if (!summary_is_due_ && summary.calls.empty()) return;
+  for (const auto& [id, place] : places_) {
+    if (place.count != 0) summary.repeats.push_back(place);
+  }
+  std::ranges::stable_sort(summary.repeats, std::greater(), &Place::count);
+  write_to_log(summary);
+  for (auto& [id, place] : places_) place.count = 0;
+  totals_ = {};
+  summary_is_due_ = false;
+}
+
+}  // namespace cuguard

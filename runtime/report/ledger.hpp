@@ -1,0 +1,45 @@
+// What this process has found: suppresses, prints each place once, and counts.
+#pragma once
+
+#include <map>
+#include <mutex>
+#include <optional>
+#include <vector>
+
+#include "policy/suppressions.hpp"
+#include "runtime/os/symbols.hpp"
+#include "runtime/report/report.hpp"
+
+namespace cuguard {
+
+// Its lock is held while it writes, so a repeat never overtakes the first occurrence's report.
+class Ledger {
+ public:
+  // Names the problems in the suppression file, the first time.
+  void load_suppressions();
+
+  // Returns false if the finding is suppressed.
+  bool enter(const Finding& finding, Severity severity);
+
+  // Covers what was entered since the last one. Prints nothing if nothing calls for it.
+  void print_summary(const std::vector<CallCount>& calls);
+
+ private:
+  using Place = SummaryRecord::Repeat;
+  using Occurrence = std::tuple<Check, Severity, std::vector<StackId>>;
+
+  const std::vector<Suppression>& suppressions();
+  // Null if suppressed.
+  Place* meet_new(const Finding& finding, Severity severity);
+
+  std::mutex mutex_;
+  std::optional<std::vector<Suppression>> suppressions_;
+  os::Symbolizer symbolizer_;
+  std::map<std::string, Place> places_;  // by fingerprint
+  // Saves looking up names again. It has every stack, since a suppression may match any of them.
+  std::map<Occurrence, Place*> seen_;
+  SummaryRecord totals_;
+  bool summary_is_due_ = false;
+};
+
+}  // namespace cuguard

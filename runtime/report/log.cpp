@@ -1,0 +1,72 @@
+#include "runtime/report/log.hpp"
+
+#include <fmt/format.h>
+
+#include "policy/log_path.hpp"
+#include "policy/text.hpp"
+#include "runtime/os/environment.hpp"
+#include "runtime/os/files.hpp"
+#include "runtime/os/process.hpp"
+#include "runtime/process_state.hpp"
+#include "runtime/settings.hpp"
+
+namespace cuguard {
+namespace {
+
+// Made anew in a forked child, whose %p differs.
+struct Log {
+  LogPath file = expand_log_path(settings().log_file, os::process_id(), os::environment());
+  std::string path = resolve_setting_path(file.path);
+  std::atomic<bool> failure_named{false};
+  std::atomic<bool> unset_variable_named{false};
+};
+
+bool colour_is_wanted() {
+  const char* no_colour = os::environment_variable("NO_COLOR");
+  const char* terminal = os::environment_variable("TERM");
+  return (no_colour == nullptr || *no_colour == '\0') &&
+         (terminal == nullptr || std::string_view(terminal) != "dumb");
+}
+
+template <class Record>
+auto composer(const Record& record) {
+  return [&record](bool terminal) {
+    return settings().format == Format::json ? to_json_line(record)
+                                             : to_text(record, terminal && colour_is_wanted());
+  };
+}
+
+void complain(const std::string& message) {
+  os::write_to_standard_error(composer(TroubleRecord{os::process_id(), message}));
+}
+
+bool write_to_file(os::Compose compose) {
+  if (settings().log_file.empty()) return false;
+  Log& log = process_state<Log>();
+  if (!log.file.unset_variable.empty() && !log.unset_variable_named.exchange(true)) {
+    complain(fmt::format("CUGUARD_LOG_FILE: the variable {} is not set, so the log is {}",
+                         quoted_input(log.file.unset_variable), quoted_input(log.file.path)));
+  }
+  const std::error_code error = os::append_to_file(log.path, compose);
+  if (error && !log.failure_named.exchange(true)) {
+    complain(fmt::format("CUGUARD_LOG_FILE: cannot write to {}: {}; using standard error",
+                         quoted_input(log.file.path), error.message()));
+  }
+  return !error;
+}
+
+void write(os::Compose compose) {
+  if (!write_to_file(compose)) os::write_to_standard_error(compose);
+}
+
+}  // namespace
+
+void open_log() {
+  write_to_file([](bool) { return std::string(); });
+}
+
+void write_to_log(const FindingRecord& finding) { write(composer(finding)); }
+void write_to_log(const SummaryRecord& summary) { write(composer(summary)); }
+void write_to_log(const TroubleRecord& trouble) { write(composer(trouble)); }
+
+}  // namespace cuguard

@@ -1,0 +1,155 @@
+// The hot path reduces a stack to a hash and looks that up in a cache. Only a miss stores anything.
+#include "runtime/report/moment.hpp"
+
+#include <algorithm>
+
+#include "runtime/os/environment.hpp"
+#include "runtime/os/threads.hpp"
+#include "runtime/os/unloads.hpp"
+#include "runtime/process_state.hpp"
+#include "runtime/report/fault_stack.hpp"
+#include "runtime/report/stack_store.hpp"
+#include "runtime/settings.hpp"
+#include "runtime/word_cache.hpp"
+
+namespace cuguard {
+namespace {
+
+struct KnownStacks : WordCache<8192> {};
+
+constinit thread_local os::WatchedVariable current_test("PYTEST_CURRENT_TEST");
+constinit std::atomic<std::uintptr_t> own_code_begin{0};
+constinit std::atomic<std::uintptr_t> own_code_end{0};
+
+os::AddressRange own_code() {
+  if (own_code_end == 0) [[unlikely]] {
+    const auto module = os::module_of(&own_code_end);
+    own_code_begin = module->begin;
+    own_code_end = module->end;
+  }
+  return {own_code_begin, own_code_end};
+}
+
+// Python's frames say what the interpreter's would, and do not vary as it specializes its code.
+os::AddressRange boundary_for(std::size_t python_frames) {
+  return python_frames != 0 ? python::interpreter_code() : os::AddressRange{};
+}
+
+std::size_t finding_depth() { return std::max(settings().num_callers, Settings{}.num_callers); }
+
+Moment stamped(StackId stack, std::uint32_t tid) { return {stack, tid, os::coarse_nanoseconds()}; }
+
+StackId store(StackHash hash, const RawStack& raw, StackUse use) {
+  const os::Undisturbed undisturbed;
+  os::recount_unloads();
+  const StackId stack = process_state<StackStore>().intern(raw, use);
+  if (stack != 0) process_state<KnownStacks>().insert(hash.value(), stack);
+  return stack;
+}
+
+[[gnu::noinline]] StackId store_own_stack(StackHash hash, RawStack raw, std::size_t python_depth,
+                                          StackUse use) {
+  const os::KeepLastError last_error;
+  std::vector<python::Frame> frames(python_depth);
+  frames.resize(python::FrameReader(python::thread_state(), os::thread_id()).copy(frames));
+  raw.python = frames;
+  return store(hash, raw, use);
+}
+
+bool found_new_interpreter() {
+  const os::KeepLastError last_error;
+  return python::discover();
+}
+
+StackId capture(std::size_t depth, std::uint32_t tid, StackUse use) {
+  StackHash hash;
+  std::size_t python_depth = 0;
+  if (const void* state = python::thread_state()) {
+    python::protect_frames_of(tid);
+    python_depth = python::FrameReader(state, tid).add_to(hash, depth);
+  }
+  const char* test = current_test.value();
+  hash.add(reinterpret_cast<std::uintptr_t>(test), os::unload_count());
+
+  std::array<std::uintptr_t, max_num_callers + 1> native;
+  const std::size_t count =
+      os::unwind(std::span(native).first(depth), own_code(), boundary_for(python_depth));
+  native[count] = 0;
+  for (std::size_t i = 0; i < count; i += 2) hash.add(native[i], native[i + 1]);
+
+  if (const auto known = process_state<KnownStacks>().find(hash.value())) return known;
+  if (!process_state<StackStore>().has_room(use)) return 0;
+  if (found_new_interpreter()) return capture(depth, tid, use);
+  return store_own_stack(hash, {std::span(native).first(count), {}, test}, python_depth, use);
+}
+
+// For a stack that was taken in a signal handler, with nothing left out.
+Moment store_interrupted(std::span<const std::uintptr_t> addresses,
+                         std::span<const python::Frame> python_frames, std::uint32_t tid) {
+  std::vector<std::uintptr_t> native;
+  for (const std::uintptr_t address : addresses) {
+    if (native.size() == finding_depth()) break;
+    if (!own_code().contains(address)) native.push_back(address);
+  }
+  // The interpreter's frames nearest the top say what it was doing, such as waiting for the GIL.
+  const auto boundary = boundary_for(python_frames.size());
+  const auto inside = std::ranges::find_if(native, [&](auto at) { return boundary.contains(at); });
+  if (inside != native.end()) native.erase(inside + 1, native.end());
+  os::recount_unloads();
+  const RawStack raw{native, python_frames, current_test.value()};
+  return stamped(process_state<StackStore>().intern(raw, StackUse::finding), tid);
+}
+
+}  // namespace
+
+Moment Moment::remember() {
+  const int depth = settings().num_callers;
+  const std::uint32_t tid = os::thread_id();
+  return stamped(depth == 0 ? 0 : capture(depth, tid, StackUse::history), tid);
+}
+
+Moment Moment::now() {
+  os::recount_unloads();
+  const std::uint32_t tid = os::thread_id();
+  return stamped(capture(finding_depth(), tid, StackUse::finding), tid);
+}
+
+Moment Moment::of_thread(std::uint32_t tid) {
+  if (tid == os::thread_id()) return now();
+  const os::Undisturbed undisturbed;
+  python::discover();
+  std::vector<std::uintptr_t> native(max_num_callers);
+  std::vector<python::Frame> python_frames(finding_depth());
+  std::size_t native_count = 0;
+  std::size_t python_count = 0;
+  os::run_on_thread(tid, [&] {
+    native_count = os::unwind_interrupted(native, nullptr);
+    python_count = python::FrameReader(python::thread_state(), tid).copy(python_frames);
+  });
+  return store_interrupted(std::span(native).first(native_count),
+                           std::span(python_frames).first(python_count), tid);
+}
+
+Moment Moment::of_function(const void* function) {
+  const auto address = reinterpret_cast<std::uintptr_t>(function);
+  StackHash hash;
+  hash.add(address, os::unload_count());
+  const auto known = static_cast<StackId>(process_state<KnownStacks>().find(hash.value()));
+  return {known != 0 ? known : store(hash, {{&address, 1}}, StackUse::finding)};
+}
+
+void FaultStack::capture(const void* faulting_instruction) {
+  depth_ = os::unwind_interrupted(frames_, faulting_instruction);
+  tid_ = os::thread_id();
+  python_state_ = python::thread_state();
+}
+
+Moment FaultStack::to_moment() const {
+  const os::Undisturbed undisturbed;
+  std::vector<python::Frame> python_frames(finding_depth());
+  python::discover();
+  python_frames.resize(python::FrameReader(python_state_, tid_).copy(python_frames));
+  return store_interrupted(std::span(frames_).first(depth_), python_frames, tid_);
+}
+
+}  // namespace cuguard

@@ -1,0 +1,256 @@
+#include "runtime/report/python_frames.hpp"
+
+#include <algorithm>
+#include <charconv>
+#include <cstring>
+#include <memory>
+#include <string_view>
+#include <thread>
+
+#include "runtime/gate/interpreter.hpp"
+#include "runtime/os/threads.hpp"
+#include "runtime/report/python_layout.hpp"
+#include "runtime/report/python_lines.hpp"
+
+namespace cuguard::python {
+
+struct Interpreter {
+  const gate::PythonApi* api = nullptr;
+  const Layout* layout = nullptr;  // null for a version that is not known
+  os::AddressRange code;
+  const void* code_type = nullptr;
+  // Both only read their string.
+  std::ptrdiff_t (*string_length)(const void*) = nullptr;
+  char32_t (*string_character)(const void*, std::ptrdiff_t) = nullptr;
+};
+
+namespace {
+
+using Object = const std::uint8_t*;
+
+constinit std::atomic<const Interpreter*> discovered{nullptr};
+
+// Spread out, so that threads seldom write to the same cache line.
+struct alignas(64) ReaderCount {
+  std::atomic<int> count{0};
+};
+constinit std::array<ReaderCount, 64> reader_counts;
+
+const Interpreter* usable_interpreter() {
+  const Interpreter* found = discovered.load(std::memory_order_acquire);
+  const bool usable =
+      found != nullptr && found->layout != nullptr && found->api == gate::python_api;
+  return usable ? found : nullptr;
+}
+
+const Layout* find_layout(std::string_view version, bool free_threaded) {
+  if (!version.starts_with("3.") || sizeof(void*) != 8) return nullptr;
+  // An alpha or beta may not have its version's final layout.
+  const std::string_view number = version.substr(0, version.find(' '));
+  if (number.find_first_of("ab") != number.npos) return nullptr;
+  int minor = 0;
+  std::from_chars(number.data() + 2, number.data() + number.size(), minor);
+  const auto found = std::ranges::find_if(layouts, [&](const Layout& layout) {
+    return layout.minor == minor && layout.free_threaded == free_threaded;
+  });
+  return found == layouts.end() ? nullptr : &*found;
+}
+
+Interpreter examine(const gate::PythonApi& api) {
+  Interpreter found{.api = &api};
+  const auto module = os::module_of(reinterpret_cast<const void*>(api.is_initialized));
+  if (!module) return found;
+  const auto bind = [&]<class Pointer>(Pointer& pointer, const char* name) {
+    pointer = reinterpret_cast<Pointer>(os::find_export(*module, name));
+    return pointer != nullptr;
+  };
+  found.code = {module->begin, module->end};
+  found.code_type = os::find_export("PyCode_Type");  // the executable may hold the copy in use
+  const char* (*version)() = nullptr;
+  const bool longer_headers = os::find_export(*module, "_Py_PrintReferenceAddresses") != nullptr;
+  if (!longer_headers && bind(version, "Py_GetVersion") &&
+      bind(found.string_length, "PyUnicode_GetLength") &&
+      bind(found.string_character, "PyUnicode_ReadChar")) {
+    found.layout = find_layout(version(), api.free_threaded);
+  }
+  return found;
+}
+
+template <class Value = Object>
+Value field(Object object, std::ptrdiff_t offset) {
+  Value value;
+  std::memcpy(&value, object + offset, sizeof value);
+  return value;
+}
+
+// One frame's code object, and how far into it the frame has come.
+struct Position {
+  const Layout& layout;
+  Object code;
+  std::int64_t byte_offset;
+
+  Object file() const { return field(code, layout.code_file); }
+  Object name() const { return field(code, layout.code_file + 8); }
+  int first_line() const { return field<int>(code, layout.code_first_line); }
+  std::size_t size_of(Object sized) const {
+    return field<std::size_t>(sized, 16 + layout.header_growth());
+  }
+  std::span<const std::uint8_t> line_table() const {
+    const Object bytes = field(code, layout.code_line_table);
+    return {bytes + 32 + layout.header_growth(), size_of(bytes)};
+  }
+};
+
+std::int64_t byte_offset(const Layout& layout, Object frame, Object code) {
+  if (layout.code_instructions == absent) {
+    return std::int64_t{field<int>(frame, layout.frame_instruction)} * (layout.minor == 9 ? 1 : 2);
+  }
+  Object instructions = code + layout.code_instructions;
+  if (layout.frame_copy_index != absent) {
+    const int copy = field<int>(frame, layout.frame_copy_index);
+    if (copy != 0) instructions = field(field(code, layout.code_copies), 8 + 8 * copy);
+  }
+  return field(frame, layout.frame_instruction) - instructions;
+}
+
+template <class Visit>
+std::size_t walk(const Interpreter& interpreter, const void* state, std::size_t depth,
+                 Visit visit) {
+  constexpr std::uint8_t first_internal_owner = 3;
+  constexpr std::uintptr_t reference_tag = 3;  // from 3.14
+  const Layout& layout = *interpreter.layout;
+  Object frame = field(static_cast<Object>(state), layout.thread_frame);
+  if (frame != nullptr && layout.cframe_frame != absent) frame = field(frame, layout.cframe_frame);
+  std::size_t count = 0;
+  for (; frame != nullptr && count < depth; frame = field(frame, layout.frame_previous)) {
+    if (layout.frame_owner != absent && frame[layout.frame_owner] >= first_internal_owner) continue;
+    const auto code =
+        reinterpret_cast<Object>(field<std::uintptr_t>(frame, layout.frame_code) & ~reference_tag);
+    if (code == nullptr || field(code, 8 + layout.header_growth()) != interpreter.code_type) break;
+    const Position position{layout, code, byte_offset(layout, frame, code)};
+    // From 3.13 a call of a class, once it is hot, adds a frame with "__init__" for both.
+    if (position.file() != position.name()) visit(count++, position);
+  }
+  return count;
+}
+
+// The last eight bytes of a compact ASCII string before 3.12; of its header too, if it is short.
+std::uint64_t string_tail(const Position& position, Object string) {
+  constexpr int state = 32, text = 48, compact_ascii = 0x60;
+  if ((string[state] & compact_ascii) != compact_ascii) return 0;
+  return field<std::uint64_t>(string + text + position.size_of(string), -8);
+}
+
+// A freed code object's address is soon another's, so the address alone does not identify it.
+void identify(const Position& position, StackHash& hash) {
+  const auto address = reinterpret_cast<std::uintptr_t>(position.code);
+  if (position.layout.code_version != absent) {
+    const std::uint64_t version = field<std::uint32_t>(position.code, position.layout.code_version);
+    return hash.add(address, version << 32 ^ position.byte_offset);
+  }
+  const auto table = position.line_table();
+  hash.add(address ^ table.size() << 48,
+           static_cast<std::uint64_t>(position.first_line()) << 32 ^ position.byte_offset);
+  hash.add(string_tail(position, position.file()), string_tail(position, position.name()));
+  if (table.size() >= 8) {
+    hash.add(field<std::uint64_t>(table.data(), 0), field<std::uint64_t>(&table.back(), -7));
+  } else {
+    for (const std::uint8_t byte : table) hash.add(byte, 0);
+  }
+}
+
+void copy_string(const Interpreter& interpreter, Object string, std::span<char> utf8) {
+  const std::ptrdiff_t length = interpreter.string_length(string);
+  std::size_t size = 0;
+  for (std::ptrdiff_t i = 0; i < length && size + 5 <= utf8.size(); ++i) {
+    const char32_t code = interpreter.string_character(string, i);
+    // Python keeps a file name's undecodable bytes as these surrogates.
+    const bool raw_byte = code < 0x80 || (code >= 0xdc80 && code <= 0xdcff);
+    int following = raw_byte ? 0 : code < 0x800 ? 1 : code < 0x10000 ? 2 : 3;
+    utf8[size++] = static_cast<char>(raw_byte ? code : 0xff80 >> following | code >> 6 * following);
+    while (following-- > 0) utf8[size++] = static_cast<char>(0x80 | (code >> 6 * following & 0x3f));
+  }
+  utf8[size] = '\0';
+}
+
+// Once the gate has closed, only the finalizing thread's state is sure to last.
+bool state_is_alive(const gate::PythonApi& api, std::uint32_t tid) {
+  if (gate::interpreter_phase(api) != gate::Phase::closed) return true;
+  const bool own = tid == os::thread_id();
+  return (own && api.is_attached()) ||
+         (tid == os::first_thread_id() && (!own || gate::keeps_gil_access(api)));
+}
+
+}  // namespace
+
+bool discover() {
+  const gate::PythonApi* api = gate::look_for_python();
+  const Interpreter* known = discovered;
+  if (api == nullptr || (known != nullptr && known->api == api)) return false;
+  auto fresh = std::make_unique<Interpreter>(examine(*api));
+  if (!discovered.compare_exchange_strong(known, fresh.get())) return true;
+  if (known == nullptr) {
+    os::run_in_forked_child([] {
+      for (ReaderCount& readers : reader_counts) readers.count = 0;
+    });
+  }
+  return fresh.release() != nullptr;
+}
+
+const void* thread_state() {
+  const Interpreter* interpreter = usable_interpreter();
+  return interpreter != nullptr ? interpreter->api->own_thread_state() : nullptr;
+}
+
+void protect_frames_of(std::uint32_t tid) {
+  // The first thread is the one that finalizes, so a program without others is left untouched.
+  const gate::PythonApi* api = gate::python_api;
+  if (api != nullptr && tid != os::first_thread_id()) gate::watch_interpreter(*api);
+}
+
+void wait_for_frame_readers() {
+  for (const ReaderCount& readers : reader_counts) {
+    while (readers.count != 0) std::this_thread::yield();
+  }
+}
+
+FrameReader::FrameReader(const void* state, std::uint32_t tid) {
+  const Interpreter* interpreter = state != nullptr ? usable_interpreter() : nullptr;
+  if (interpreter == nullptr) return;
+  // Counted before the check: either this sees the gate closed, or finalization sees the count.
+  // Those that come later are not counted, so finalization cannot be kept waiting.
+  if (gate::interpreter_phase(*interpreter->api) != gate::Phase::closed) {
+    readers_ = &reader_counts[tid % reader_counts.size()].count;
+    ++*readers_;
+  }
+  if (!state_is_alive(*interpreter->api, tid)) return;
+  interpreter_ = interpreter;
+  state_ = state;
+}
+
+FrameReader::~FrameReader() {
+  if (readers_ != nullptr) readers_->fetch_sub(1, std::memory_order_release);
+}
+
+std::size_t FrameReader::add_to(StackHash& hash, std::size_t depth) const {
+  if (interpreter_ == nullptr) return 0;
+  return walk(*interpreter_, state_, depth,
+              [&](std::size_t, const Position& position) { identify(position, hash); });
+}
+
+std::size_t FrameReader::copy(std::span<Frame> frames) const {
+  if (interpreter_ == nullptr) return 0;
+  return walk(*interpreter_, state_, frames.size(), [&](std::size_t i, const Position& position) {
+    copy_string(*interpreter_, position.name(), frames[i].function);
+    copy_string(*interpreter_, position.file(), frames[i].file);
+    frames[i].line = line_at(position.layout.minor, position.line_table(), position.first_line(),
+                             position.byte_offset);
+  });
+}
+
+os::AddressRange interpreter_code() {
+  const Interpreter* interpreter = usable_interpreter();
+  return interpreter != nullptr ? interpreter->code : os::AddressRange{};
+}
+
+}  // namespace cuguard::python

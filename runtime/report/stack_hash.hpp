@@ -1,0 +1,23 @@
+#pragma once
+
+#include <cstdint>
+
+namespace cuguard {
+
+// Stands for a stack on the hot path. Its 64 bits are trusted: among a million stacks, the odds
+// that any two collide are one in thirty million.
+class StackHash {
+ public:
+  void add(std::uint64_t first, std::uint64_t second) {
+    const auto product = static_cast<__uint128_t>(first ^ 0x9e3779b97f4a7c15) *
+                         (second ^ value_ ^ 0xd1b54a32d192ed03);
+    value_ = static_cast<std::uint64_t>(product) ^ static_cast<std::uint64_t>(product >> 64);
+  }
+
+  std::uint64_t value() const { return value_; }
+
+ private:
+  std::uint64_t value_ = 0;
+};
+
+}  // namespace cuguard
