@@ -18,6 +18,7 @@ namespace {
 
 template <class Number>
 std::optional<Number> number_between(std::string_view text, Number least, Number most) {
+  if (text.starts_with('+')) text.remove_prefix(1);
   Number value{};
   const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), value);
   const bool whole = error == std::errc{} && end == text.data() + text.size();
