@@ -1,0 +1,62 @@
+"""When cuguard's own driver calls or allocations fail, a legal program still runs as it would."""
+
+import re
+
+import pytest
+
+pytestmark = pytest.mark.fake_only
+
+# These settings make cuguard call the driver most.
+SYNCHRONIZING = {"CUDA_PYTHON_STREAM_DESTROY_SYNC_MODE": 3, "CUGUARD_EMULATE_LIMITED_MANAGED": 1}
+either_setting = pytest.mark.parametrize("settings", [{}, SYNCHRONIZING], ids=["default", "mode-3"])
+
+
+def harm(result, expected_output):
+    """What is wrong with a run, if anything. A warning that a wait could not be made is fair."""
+    errors = [finding["message"] for finding in result.findings if finding["severity"] == "error"]
+    if (result.returncode, result.stdout, errors) != (0, expected_output, []):
+        return f"status {result.returncode} {errors} {result.stderr[:200]}"
+    return None
+
+
+def functions_named_in(folder):
+    text = "".join(path.read_text() for path in folder.rglob("*.[ch]pp"))
+    return set(re.findall(r"\bcu[A-Z][A-Za-z0-9]+", text))
+
+
+@either_setting
+def test_each_driver_function_fails_in_turn(run_bare, run_guarded, build, programs, size, settings):
+    """The program repeats its own failed calls, and accepts the error from no other function."""
+    names = functions_named_in(build.root / "runtime")
+    names |= functions_named_in(build.root / "tests/stress")
+    options = {"count": size(6, 100), "threads": 1}
+    expected = run_bare(programs(**options)).stdout
+    harmed = {}
+    for name in sorted(names):
+        for first in (1, 2):
+            faults = ",".join(f"{name}:{nth}:999" for nth in range(first, size(200, 2000), 2))
+            command = programs(failing=name, **options)
+            result = run_guarded(command, settings | {"FAKE_CUDA_FAIL": faults})
+            if found := harm(result, expected):
+                harmed[f"{name} from call {first}"] = found
+    assert "cuStreamDestroy" in names
+    assert harmed == {}
+
+
+@either_setting
+@pytest.mark.parametrize("lasting", [False, True], ids=["once", "from-then-on"])
+def test_each_allocation_fails_in_turn(
+    run_bare, run_guarded, build, programs, size, settings, lasting
+):
+    command = programs(count=size(3, 10), threads=1)
+    expected = run_bare(command).stdout
+    preload = {"LD_PRELOAD": f"{build.tests / 'libstress-failing-allocator.so'}:{build.library}"}
+    total = int(run_guarded(command, settings | preload).stderr.removeprefix("allocations "))
+    assert total > 0
+    harmed = {}
+    # The first allocations set cuguard up, so the quick form takes all of those.
+    for nth in sorted({*range(1, 30), *range(1, total + 1, size(total // 50 + 1, 1))}):
+        failing = {"FAIL_ALLOCATIONS_FROM": nth, "FAIL_ALLOCATIONS_TO": 10**9 if lasting else nth}
+        if found := harm(run_guarded(command, settings | preload | failing, timeout=10), expected):
+            harmed[nth] = found
+    assert harmed == {}

@@ -1,0 +1,71 @@
+"""Seeded random programs, legal and with a planted mistake. To repeat one:
+
+LD_LIBRARY_PATH=build/fake-driver build/tests/stress-programs --first SEED --count 1
+"""
+
+import pytest
+
+SYNC_MODE = "CUDA_PYTHON_STREAM_DESTROY_SYNC_MODE"
+HOUR = 3600
+MISTAKES = {
+    "stream-twice": "double-destroy",
+    "event-twice": "double-destroy",
+    "graph-twice": "double-destroy",
+    "exec-twice": "double-destroy",
+    "dead-stream": "use-after-destroy",
+    "dead-event": "use-after-destroy",
+    "dead-exec": "use-after-destroy",
+    "dead-node": "use-after-destroy",
+    "release-too-many": "user-object-over-release",
+    "release-moved": "user-object-over-release",
+    "unjoined-fork": "capture-unjoined",
+    "query-in-capture": "capture-invalidated",
+    "destroy-origin": "capture-abandoned",
+    "collect-in-capture": "destroy-during-capture",
+    "call-in-callback": "callback-calls-cuda",
+}
+
+
+def by_seed(result):
+    assert (result.returncode, result.stderr) == (0, "")
+    return dict(line.split(maxsplit=1) for line in result.stdout.splitlines())
+
+
+@pytest.mark.parametrize(
+    ("settings", "share"),
+    [
+        ({"CUGUARD_LEAK_CHECK": 1}, 1),
+        ({"CUGUARD_NUM_CALLERS": 0, "CUGUARD_ON_FINDING": "abort"}, 0.2),
+        ({SYNC_MODE: 3, "CUGUARD_EMULATE_LIMITED_MANAGED": 1}, 0.2),
+    ],
+    ids=["leak-check", "no-stacks", "synchronizing"],
+)
+def test_legal_programs_cannot_tell(run_bare, run_guarded, programs, size, driver, settings, share):
+    count = int(share * (size(1500, 100_000) if driver == "fake" else size(150, 5000)))
+    bare = by_seed(run_bare(programs(count=count), timeout=size(60, HOUR)))
+    guarded = run_guarded(programs(count=count), settings, timeout=size(60, HOUR))
+    assert guarded.records == []
+    assert by_seed(guarded) == bare
+    assert len(bare) == count
+
+
+def test_warnings_change_no_result(run_bare, run_guarded, programs):
+    guarded = run_guarded(programs(count=100), {SYNC_MODE: 1})
+    assert by_seed(guarded) == by_seed(run_bare(programs(count=100)))
+    assert set(guarded.checks) <= {"stream-destroy-unsynchronized"}
+
+
+@pytest.mark.real_only
+def test_fake_driver_agrees_with_the_gpu(run_bare, build, programs, size):
+    command = programs(count=size(150, 5000))
+    fake = run_bare(command, {"LD_LIBRARY_PATH": build.fake_driver_dir}, timeout=size(60, HOUR))
+    assert by_seed(fake) == by_seed(run_bare(command, timeout=size(60, HOUR)))
+
+
+@pytest.mark.parametrize("mistake", MISTAKES)
+def test_planted_mistake_is_reported_and_survived(run_guarded, programs, size, mistake):
+    count = size(20, 1000)
+    command = programs(mistake=mistake, first=list(MISTAKES).index(mistake) * count, count=count)
+    result = run_guarded(command, timeout=size(60, HOUR))
+    assert len(by_seed(result)) == count
+    assert set(result.checks) == {MISTAKES[mistake]}

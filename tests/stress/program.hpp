@@ -1,0 +1,161 @@
+// A random CUDA program. Its seed alone decides its calls and their results, whatever the timing
+// and whatever other threads run, so two runs can be compared by a digest.
+#pragma once
+
+#include <cuda.h>
+
+#include <atomic>
+#include <cstdint>
+#include <deque>
+#include <map>
+#include <memory>
+#include <random>
+#include <span>
+#include <string>
+#include <string_view>
+#include <vector>
+
+// Both need a Program named p. A call may be made twice, so its arguments must have no effects.
+#define EXPECT(result, call) p.expect(result, #call, [&] { return call; })
+#define OK(call) EXPECT(CUDA_SUCCESS, call)
+
+namespace stress {
+
+struct Object {
+  CUuserObject handle{};
+  unsigned held = 0;  // by the program itself
+  std::atomic<int> destructions = 0;
+};
+
+struct Graph;
+
+struct Node {
+  CUgraphNode handle;
+  CUgraphNodeType type;
+  std::unique_ptr<Graph> inner;  // a child or a conditional body
+};
+
+struct Graph {
+  CUgraph handle{};
+  std::vector<Node> nodes;  // captured and copied nodes are not listed
+  std::vector<Object*> references;
+  bool in_body = false;
+};
+
+struct Root : Graph {
+  int id = 0;
+  int edits = 0;
+  int weight = 1;  // grows with embedded copies, which would otherwise multiply without bound
+  bool conditional = false;
+  bool instantiated = false;
+};
+
+struct Exec {
+  CUgraphExec handle;
+  int root_id;
+  int root_edits;
+  std::size_t root_nodes;
+};
+
+// How a step shares the process with other threads' steps.
+enum class Company {
+  any,  // legal even during another thread's global capture
+  no_global_capture,
+  none,  // captures globally, or would invalidate any capture
+};
+
+struct Program;
+
+struct Step {
+  void (*run)(Program&);
+  int weight;
+  Company company = Company::no_global_capture;
+};
+
+using Mistake = void (*)(Program&);
+
+struct Plan {
+  Mistake mistake = nullptr;
+  std::string failing;  // the driver function that has been told to fail with CUDA_ERROR_UNKNOWN
+};
+
+struct Program {
+  const Plan& plan;
+  std::mt19937_64 random;
+  std::uint64_t digest = 0;
+  int calls = 0;
+
+  CUcontext context{};
+  CUfunction kernel{};
+  CUdeviceptr memory{};
+  CUstream blocking_stream{};
+  std::vector<CUstream> streams;  // all non-blocking, so that the legacy stream leaves them alone
+  std::vector<CUevent> events;
+  std::vector<Root> roots;
+  std::vector<Exec> execs;
+  std::deque<Object> objects;
+  int roots_made = 0;
+  bool instantiated = false;  // from then on, destructors may run on the driver's threads
+  std::atomic<int> host_calls = 0;
+  std::uint32_t host_word = 0;
+
+  unsigned below(std::size_t limit) { return random() % limit; }
+  bool one_in(unsigned chances) { return below(chances) == 0; }
+  auto& pick(auto& items) { return items[below(items.size())]; }
+  auto take(auto& items) {
+    std::swap(pick(items), items.back());
+    auto item = std::move(items.back());
+    items.pop_back();
+    return item;
+  }
+
+  void note(std::uint64_t value) { digest = (digest ^ (value + 1)) * 0x100000001b3; }
+  void expect(CUresult expected, std::string_view text, auto call) {
+    CUresult result = call();
+    while (is_injected(result, text)) result = call();
+    judge(expected, result, text);
+  }
+
+ private:
+  bool is_injected(CUresult result, std::string_view text) const;
+  void judge(CUresult expected, CUresult result, std::string_view text);
+};
+
+// Throws std::runtime_error with the claim when it does not hold.
+void require(bool holds, std::string_view claim);
+
+// Runs one program and describes it in a line: seed, calls, host calls, destructors and digest.
+// Throws when a call gives another result than the driver's rules dictate.
+std::string run_program(std::uint64_t seed, const Plan& plan);
+
+std::span<const Step> stream_steps();
+std::span<const Step> graph_steps();
+std::span<const Step> exec_steps();
+std::span<const Step> object_steps();
+std::span<const Step> capture_steps();
+const std::map<std::string, Mistake>& mistakes();
+
+// A function named some_X makes an X first when the program has none.
+CUstream new_stream(Program& p);
+CUstream some_stream(Program& p);
+CUevent new_event(Program& p);
+CUevent some_event(Program& p);
+void count_host_call(void* program);
+void launch_kernel(Program& p, CUstream stream);
+void queue_work(Program& p, CUstream stream);
+
+struct Place {
+  Root& root;
+  Graph& graph;  // the root or a graph inside it
+};
+
+Root& adopt_root(Program& p, CUgraph handle);
+Root& new_root(Program& p);
+Root& some_root(Program& p);
+Place some_place(Program& p);
+std::size_t count_nodes(Program& p, CUgraph graph);
+CUDA_KERNEL_NODE_PARAMS kernel_parameters(const Program& p);
+
+Object& some_held_object(Program& p);
+
+}  // namespace stress
