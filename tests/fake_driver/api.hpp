@@ -10,7 +10,9 @@ namespace fake::api {
 
 #define FAKE_DECLARE(symbol, implementation, since, arity, rule) \
   Signature<decltype(::symbol)>::WithoutResult implementation;
-FAKE_ENTRY_POINTS(FAKE_DECLARE)
+FAKE_IMPLEMENTED(FAKE_DECLARE)
 #undef FAKE_DECLARE
+
+void unsupported(const auto&...) { fail(CUDA_ERROR_NOT_SUPPORTED); }
 
 }  // namespace fake::api

@@ -77,6 +77,11 @@ HostCode::~HostCode() {
   thread_state.needed = outer_needed_;
 }
 
+void HostFunction::run_unlocked() const {
+  const HostCode host_code(Rule::in_callback);
+  function(data);
+}
+
 CUresult enter(const EntryPoint& entry, void (*run)(void*), void* body) {
   // A forked child has none of the driver's threads, and perhaps a lock that one of them held.
   if (forked && entry.rule != Rule::lookup) return CUDA_ERROR_NOT_INITIALIZED;
@@ -95,10 +100,7 @@ CUresult enter(const EntryPoint& entry, void (*run)(void*), void* body) {
     call.status = failure.code;
   }
   thread.call = nullptr;
-  for (const HostFunction& destructor : call.destructors) {
-    const HostCode host_code(Rule::in_destructor);
-    destructor.function(destructor.data);
-  }
+  for (const HostFunction& destructor : call.destructors) destructor.run_unlocked();
   const bool failed = call.status != CUDA_SUCCESS && call.status != CUDA_ERROR_NOT_READY;
   if (failed && held && thread.needed != Rule::lookup && !log_callbacks.empty()) log_failure(call);
   return call.status;

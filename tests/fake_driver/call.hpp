@@ -17,7 +17,7 @@ namespace fake {
 struct Context;
 
 // When an entry point may be called. Each rule also allows what those below it allow.
-enum class Rule { lookup, before_init, in_destructor, in_host_function, ordinary };
+enum class Rule { lookup, before_init, in_callback, ordinary };
 
 struct EntryPoint {
   constexpr EntryPoint(std::string_view exported, int first_version, Rule when)
@@ -37,6 +37,8 @@ struct EntryPoint {
 struct HostFunction {
   CUhostFn function;
   void* data;
+
+  void run_unlocked() const;
 };
 
 struct Call {

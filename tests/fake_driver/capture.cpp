@@ -74,7 +74,7 @@ void end_capture(Stream& origin, bool keep_graph) {
 }
 
 Stream& stream_to_capture(CUstream handle, CUstreamCaptureMode mode) {
-  Stream& stream = stream_of(handle);
+  Stream& stream = stream_with_legacy_check(handle);
   require(mode <= CU_STREAM_CAPTURE_MODE_RELAXED);
   require(!stream.is_legacy(), CUDA_ERROR_STREAM_CAPTURE_UNSUPPORTED);
   require(!stream.capture, CUDA_ERROR_ILLEGAL_STATE);
@@ -95,7 +95,6 @@ void require_valid(const Capture& capture) {
 }
 
 void break_capture(Capture& capture, CUresult code) {
-  require_valid(capture);
   invalidate(capture);
   fail(code);
 }
@@ -172,10 +171,7 @@ void api::cuStreamEndCapture(CUstream handle, CUgraph* out) {
   Stream& stream = stream_of(handle);
   put_if_asked(out, nullptr);
   Capture& capture = required(stream.capture.get(), CUDA_ERROR_ILLEGAL_STATE);
-  if (capture.streams[0] != &stream) {
-    invalidate(capture);
-    fail(CUDA_ERROR_STREAM_CAPTURE_UNMATCHED);
-  }
+  if (capture.streams[0] != &stream) break_capture(capture, CUDA_ERROR_STREAM_CAPTURE_UNMATCHED);
   CUresult result = CUDA_SUCCESS;
   if (capture.mode != CU_STREAM_CAPTURE_MODE_RELAXED && capture.thread != this_thread().id) {
     result = CUDA_ERROR_STREAM_CAPTURE_WRONG_THREAD;
@@ -201,10 +197,11 @@ void api::cuStreamGetCaptureInfo_v3(CUstream handle, CUstreamCaptureStatus* stat
     }
   }
   if (!stream.capture) return;
-  put_if_asked(id, stream.capture->id);
+
   *status = CU_STREAM_CAPTURE_STATUS_INVALIDATED;
   if (stream.capture->invalidated) return;
   *status = CU_STREAM_CAPTURE_STATUS_ACTIVE;
+  put_if_asked(id, stream.capture->id);
   put_if_asked(graph, stream.capture->graph);
   put_if_asked(nodes, stream.frontier.nodes.data());
   put_if_asked(data, stream.frontier.data.data());

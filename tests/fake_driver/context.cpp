@@ -59,6 +59,7 @@ Context& if_active(Context& context) {
 }  // namespace
 
 Context& current_context() {
+  require(this_thread().needed == Rule::ordinary, CUDA_ERROR_NOT_PERMITTED);
   return if_active(required(top_context(), CUDA_ERROR_INVALID_CONTEXT));
 }
 
@@ -122,8 +123,8 @@ void api::cuCtxCreate_v4(CUcontext* out, CUctxCreateParams*, unsigned flags, CUd
 
 void api::cuCtxDestroy_v2(CUcontext handle) {
   require(handle != nullptr);
-  Context& context = context_of(handle);
-  require(!context.primary && &context != &primary_of(context.device).context,
+  Context& context = known_context(handle);
+  require(context.active && !context.primary && &context != &primary_of(context.device).context,
           CUDA_ERROR_INVALID_CONTEXT);
   deactivate(context);
   spare_contexts.push_back(&context);
@@ -154,7 +155,10 @@ void api::cuCtxGetCurrent(CUcontext* out) {
 }
 
 void api::cuCtxGetDevice(CUdevice* out) { api::cuCtxGetDevice_v2(out, nullptr); }
-void api::cuCtxGetDevice_v2(CUdevice* out, CUcontext of) { required(out) = context_of(of).device; }
+void api::cuCtxGetDevice_v2(CUdevice* out, CUcontext of) {
+  required(out) =
+      (of ? known_context(of) : required(top_context(), CUDA_ERROR_INVALID_CONTEXT)).device;
+}
 void api::cuCtxGetFlags(unsigned* out) { required(out) = current_context().flags; }
 void api::cuCtxSetFlags(unsigned flags) { current_context().flags = flags; }
 void api::cuCtxGetId(CUcontext of, unsigned long long* out) { required(out) = context_of(of).id; }

@@ -42,7 +42,7 @@ void stage_source(Action& action) {
 }
 
 void submit_copy(const CUDA_MEMCPY3D& copy, CUstream handle, Form form) {
-  Stream& stream = stream_for_work(handle);
+  Stream& stream = usable_stream(handle);
   if (form == Form::synchronous) uncaptured_queue(handle);
   Action action = copy_action(copy);
   if (stream.capture) return submit(stream, action);
@@ -99,7 +99,7 @@ CUDA_MEMCPY3D one_layer(const CUDA_MEMCPY2D& flat) {
 }
 
 void submit_set(const CUDA_MEMSET_NODE_PARAMS_v2& set, CUstream handle, Form form) {
-  Stream& stream = stream_for_work(handle);
+  Stream& stream = usable_stream(handle);
   submit(stream, set_action(set));
   const bool on_host =
       is_kind(set.dst, MemoryKind::pinned) || is_kind(set.dst, MemoryKind::registered);
@@ -197,7 +197,7 @@ FAKE_SETS(32, unsigned)
 
 void api::cuStreamBatchMemOp_v2(CUstream handle, unsigned count,
                                 CUstreamBatchMemOpParams* operations, unsigned) {
-  Stream& stream = stream_for_work(handle);
+  Stream& stream = usable_stream(handle);
   submit(stream, memory_operations_action(operations, count));
 }
 

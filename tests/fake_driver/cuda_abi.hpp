@@ -34,6 +34,11 @@ struct Signature<CUresult CUDAAPI(Parameters...)> {
 #define FAKE_EACH_9(item, symbol) FAKE_EACH_8(item, symbol), item(symbol, 8)
 #define FAKE_EACH_10(item, symbol) FAKE_EACH_9(item, symbol), item(symbol, 9)
 #define FAKE_EACH_11(item, symbol) FAKE_EACH_10(item, symbol), item(symbol, 10)
+#define FAKE_EACH_12(item, symbol) FAKE_EACH_11(item, symbol), item(symbol, 11)
+#define FAKE_EACH_13(item, symbol) FAKE_EACH_12(item, symbol), item(symbol, 12)
+#define FAKE_EACH_14(item, symbol) FAKE_EACH_13(item, symbol), item(symbol, 13)
+#define FAKE_EACH_15(item, symbol) FAKE_EACH_14(item, symbol), item(symbol, 14)
+#define FAKE_EACH_16(item, symbol) FAKE_EACH_15(item, symbol), item(symbol, 15)
 #define FAKE_PARAMETER(symbol, index) fake::Signature<decltype(::symbol)>::Parameter<index> a##index
 #define FAKE_ARGUMENT(symbol, index) a##index
 

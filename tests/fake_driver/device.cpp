@@ -117,10 +117,4 @@ void api::cuDeviceCanAccessPeer(int* out, CUdevice device, CUdevice peer) {
   required(out) = device != peer;
 }
 
-// The tables are private to NVIDIA, which is why the CUDA runtime cannot run on this driver.
-void api::cuGetExportTable(const void** out, const CUuuid*) {
-  required(out) = nullptr;
-  fail(CUDA_ERROR_NOT_SUPPORTED);
-}
-
 }  // namespace fake

@@ -3,13 +3,17 @@
 // Rule).
 #pragma once
 
+#include "unsupported.hpp"
+
 // clang-format off
 // A symbol with an implementation of its own name: alone, or with its per-thread form.
 #define FAKE_ONE(X, symbol, ...) X(symbol, symbol, __VA_ARGS__)
 #define FAKE_PTSZ(X, symbol, ...) X(symbol, symbol, __VA_ARGS__) X(symbol##_ptsz, symbol, __VA_ARGS__)
 #define FAKE_PTDS(X, symbol, ...) X(symbol, symbol, __VA_ARGS__) X(symbol##_ptds, symbol, __VA_ARGS__)
 
-#define FAKE_ENTRY_POINTS(X) \
+#define FAKE_ENTRY_POINTS(X) FAKE_IMPLEMENTED(X) FAKE_UNSUPPORTED(X)
+
+#define FAKE_IMPLEMENTED(X) \
   X(cuCtxCreate, cuCtxCreate_v2, 2000, 3, ordinary) \
   FAKE_ONE(X, cuCtxCreate_v2, 3020, 3, ordinary) \
   FAKE_ONE(X, cuCtxCreate_v3, 11040, 5, ordinary) \
@@ -63,14 +67,14 @@
   FAKE_ONE(X, cuDeviceTotalMem_v2, 3020, 2, ordinary) \
   FAKE_ONE(X, cuDriverGetVersion, 2020, 1, before_init) \
   FAKE_ONE(X, cuEventCreate, 2000, 2, ordinary) \
-  X(cuEventDestroy, cuEventDestroy_v2, 2000, 1, in_destructor) \
-  FAKE_ONE(X, cuEventDestroy_v2, 4000, 1, in_destructor) \
-  X(cuEventElapsedTime, cuEventElapsedTime_v2, 2000, 3, ordinary) \
-  FAKE_ONE(X, cuEventElapsedTime_v2, 12080, 3, ordinary) \
-  FAKE_ONE(X, cuEventQuery, 2000, 1, ordinary) \
-  FAKE_PTSZ(X, cuEventRecord, 2000, 2, ordinary) \
-  FAKE_PTSZ(X, cuEventRecordWithFlags, 11010, 3, ordinary) \
-  FAKE_ONE(X, cuEventSynchronize, 2000, 1, ordinary) \
+  X(cuEventDestroy, cuEventDestroy_v2, 2000, 1, in_callback) \
+  FAKE_ONE(X, cuEventDestroy_v2, 4000, 1, in_callback) \
+  X(cuEventElapsedTime, cuEventElapsedTime_v2, 2000, 3, in_callback) \
+  FAKE_ONE(X, cuEventElapsedTime_v2, 12080, 3, in_callback) \
+  FAKE_ONE(X, cuEventQuery, 2000, 1, in_callback) \
+  FAKE_PTSZ(X, cuEventRecord, 2000, 2, in_callback) \
+  FAKE_PTSZ(X, cuEventRecordWithFlags, 11010, 3, in_callback) \
+  FAKE_ONE(X, cuEventSynchronize, 2000, 1, in_callback) \
   FAKE_ONE(X, cuFuncGetAttribute, 2020, 3, ordinary) \
   FAKE_ONE(X, cuFuncGetModule, 11000, 2, ordinary) \
   FAKE_ONE(X, cuFuncGetName, 12030, 2, ordinary) \
@@ -79,7 +83,6 @@
   FAKE_ONE(X, cuFuncSetAttribute, 9000, 3, ordinary) \
   FAKE_ONE(X, cuGetErrorName, 6000, 2, lookup) \
   FAKE_ONE(X, cuGetErrorString, 6000, 2, lookup) \
-  FAKE_ONE(X, cuGetExportTable, 3000, 2, before_init) \
   FAKE_ONE(X, cuGetProcAddress, 11030, 4, lookup) \
   FAKE_ONE(X, cuGetProcAddress_v2, 12000, 5, lookup) \
   FAKE_ONE(X, cuGraphAddBatchMemOpNode, 11070, 5, ordinary) \
@@ -174,7 +177,7 @@
   FAKE_ONE(X, cuKernelGetParamInfo, 12040, 4, ordinary) \
   FAKE_ONE(X, cuKernelSetAttribute, 12000, 4, ordinary) \
   FAKE_PTSZ(X, cuLaunchCooperativeKernel, 9000, 10, ordinary) \
-  FAKE_PTSZ(X, cuLaunchHostFunc, 10000, 3, ordinary) \
+  FAKE_PTSZ(X, cuLaunchHostFunc, 10000, 3, in_callback) \
   FAKE_PTSZ(X, cuLaunchKernel, 4000, 11, ordinary) \
   FAKE_PTSZ(X, cuLaunchKernelEx, 11060, 4, ordinary) \
   FAKE_ONE(X, cuLibraryGetKernel, 12000, 3, ordinary) \
@@ -253,7 +256,7 @@
   FAKE_ONE(X, cuOccupancyMaxActiveBlocksPerMultiprocessor, 6050, 4, ordinary) \
   FAKE_ONE(X, cuPointerGetAttribute, 4000, 3, ordinary) \
   FAKE_ONE(X, cuPointerGetAttributes, 7000, 4, ordinary) \
-  FAKE_PTSZ(X, cuStreamAddCallback, 5000, 4, ordinary) \
+  FAKE_PTSZ(X, cuStreamAddCallback, 5000, 4, in_callback) \
   FAKE_PTSZ(X, cuStreamAttachMemAsync, 6000, 4, ordinary) \
   X(cuStreamBatchMemOp, cuStreamBatchMemOp_v2, 8000, 4, ordinary) \
   X(cuStreamBatchMemOp_ptsz, cuStreamBatchMemOp_v2, 8000, 4, ordinary) \
@@ -264,27 +267,27 @@
   FAKE_PTSZ(X, cuStreamCopyAttributes, 11000, 2, ordinary) \
   FAKE_ONE(X, cuStreamCreate, 2000, 2, ordinary) \
   FAKE_ONE(X, cuStreamCreateWithPriority, 5050, 3, ordinary) \
-  X(cuStreamDestroy, cuStreamDestroy_v2, 2000, 1, in_destructor) \
-  FAKE_ONE(X, cuStreamDestroy_v2, 4000, 1, in_destructor) \
+  X(cuStreamDestroy, cuStreamDestroy_v2, 2000, 1, in_callback) \
+  FAKE_ONE(X, cuStreamDestroy_v2, 4000, 1, in_callback) \
   FAKE_PTSZ(X, cuStreamEndCapture, 10000, 2, ordinary) \
   FAKE_PTSZ(X, cuStreamGetAttribute, 11000, 3, ordinary) \
-  FAKE_PTSZ(X, cuStreamGetCaptureInfo, 10010, 3, ordinary) \
-  FAKE_PTSZ(X, cuStreamGetCaptureInfo_v2, 11030, 6, ordinary) \
-  FAKE_PTSZ(X, cuStreamGetCaptureInfo_v3, 12030, 7, ordinary) \
-  FAKE_PTSZ(X, cuStreamGetCtx, 9020, 2, ordinary) \
-  FAKE_PTSZ(X, cuStreamGetCtx_v2, 12050, 3, ordinary) \
-  FAKE_PTSZ(X, cuStreamGetDevice, 12080, 2, ordinary) \
-  FAKE_PTSZ(X, cuStreamGetFlags, 5050, 2, ordinary) \
-  FAKE_ONE(X, cuStreamGetGreenCtx, 12040, 2, ordinary) \
-  FAKE_PTSZ(X, cuStreamGetId, 12000, 2, ordinary) \
-  FAKE_PTSZ(X, cuStreamGetPriority, 5050, 2, ordinary) \
-  FAKE_PTSZ(X, cuStreamIsCapturing, 10000, 2, in_destructor) \
-  FAKE_PTSZ(X, cuStreamQuery, 2000, 1, in_destructor) \
+  FAKE_PTSZ(X, cuStreamGetCaptureInfo, 10010, 3, in_callback) \
+  FAKE_PTSZ(X, cuStreamGetCaptureInfo_v2, 11030, 6, in_callback) \
+  FAKE_PTSZ(X, cuStreamGetCaptureInfo_v3, 12030, 7, in_callback) \
+  FAKE_PTSZ(X, cuStreamGetCtx, 9020, 2, in_callback) \
+  FAKE_PTSZ(X, cuStreamGetCtx_v2, 12050, 3, in_callback) \
+  FAKE_PTSZ(X, cuStreamGetDevice, 12080, 2, in_callback) \
+  FAKE_PTSZ(X, cuStreamGetFlags, 5050, 2, in_callback) \
+  FAKE_ONE(X, cuStreamGetGreenCtx, 12040, 2, in_callback) \
+  FAKE_PTSZ(X, cuStreamGetId, 12000, 2, in_callback) \
+  FAKE_PTSZ(X, cuStreamGetPriority, 5050, 2, in_callback) \
+  FAKE_PTSZ(X, cuStreamIsCapturing, 10000, 2, in_callback) \
+  FAKE_PTSZ(X, cuStreamQuery, 2000, 1, in_callback) \
   FAKE_PTSZ(X, cuStreamSetAttribute, 11000, 3, ordinary) \
-  FAKE_PTSZ(X, cuStreamSynchronize, 2000, 1, in_host_function) \
+  FAKE_PTSZ(X, cuStreamSynchronize, 2000, 1, in_callback) \
   FAKE_PTSZ(X, cuStreamUpdateCaptureDependencies, 11030, 4, ordinary) \
   FAKE_PTSZ(X, cuStreamUpdateCaptureDependencies_v2, 12030, 5, ordinary) \
-  FAKE_PTSZ(X, cuStreamWaitEvent, 3020, 3, ordinary) \
+  FAKE_PTSZ(X, cuStreamWaitEvent, 3020, 3, in_callback) \
   X(cuStreamWaitValue32, cuStreamWaitValue32_v2, 8000, 4, ordinary) \
   X(cuStreamWaitValue32_ptsz, cuStreamWaitValue32_v2, 8000, 4, ordinary) \
   FAKE_PTSZ(X, cuStreamWaitValue32_v2, 11070, 4, ordinary) \
@@ -297,7 +300,7 @@
   X(cuStreamWriteValue64, cuStreamWriteValue64_v2, 9000, 4, ordinary) \
   X(cuStreamWriteValue64_ptsz, cuStreamWriteValue64_v2, 9000, 4, ordinary) \
   FAKE_PTSZ(X, cuStreamWriteValue64_v2, 11070, 4, ordinary) \
-  FAKE_ONE(X, cuThreadExchangeStreamCaptureMode, 10010, 1, in_destructor) \
+  FAKE_ONE(X, cuThreadExchangeStreamCaptureMode, 10010, 1, in_callback) \
   FAKE_ONE(X, cuUserObjectCreate, 11030, 5, ordinary) \
   FAKE_ONE(X, cuUserObjectRelease, 11030, 2, ordinary) \
   FAKE_ONE(X, cuUserObjectRetain, 11030, 2, ordinary)

@@ -25,11 +25,14 @@ Event& uncaptured_event(CUevent handle) {
 
 Event& event_of(CUevent handle) {
   require(handle != nullptr, CUDA_ERROR_INVALID_HANDLE);
-  return crash_unless(event_pool.find(handle));
+  Event& event = crash_unless(event_pool.find(handle));
+  event.context->require_no_fault();
+  return event;
 }
 
 void record(Event& event, Queue& queue) {
   event.capture = nullptr;
+  event.recorded = true;
   if (event.timed) {
     event.time = std::make_shared<std::chrono::steady_clock::time_point>();
     queue.submit([time = event.time] {
@@ -63,14 +66,13 @@ void api::cuEventRecord(CUevent handle, CUstream stream) {
 
 void api::cuEventRecordWithFlags(CUevent handle, CUstream stream_handle, unsigned flags) {
   Event& event = event_of(handle);
-  Stream& stream = stream_for_work(stream_handle);
+  Stream& stream = usable_stream(stream_handle);
   require(flags <= CU_EVENT_RECORD_EXTERNAL);
   require(stream.context().is_part_of(*event.context), CUDA_ERROR_INVALID_HANDLE);
   if (flags == CU_EVENT_RECORD_EXTERNAL) {
     require(stream.capture != nullptr, CUDA_ERROR_ILLEGAL_STATE);
     capture_action(stream, event_action(CU_GRAPH_NODE_TYPE_EVENT_RECORD, handle));
   } else if (stream.capture) {
-    require_valid(*stream.capture);
     event.capture = stream.capture;
     event.frontier = stream.frontier;
   } else {
@@ -80,7 +82,7 @@ void api::cuEventRecordWithFlags(CUevent handle, CUstream stream_handle, unsigne
 }
 
 void api::cuStreamWaitEvent(CUstream stream_handle, CUevent handle, unsigned flags) {
-  Stream& stream = stream_for_work(stream_handle);
+  Stream& stream = usable_stream(stream_handle);
   const Event& event = event_of(handle);
   require(flags <= CU_EVENT_WAIT_EXTERNAL);
   if (flags == CU_EVENT_WAIT_EXTERNAL) {
@@ -89,8 +91,7 @@ void api::cuStreamWaitEvent(CUstream stream_handle, CUevent handle, unsigned fla
   } else if (event.capture) {
     join_capture(stream, event.capture, event.frontier);
   } else if (stream.capture) {
-    require_valid(*stream.capture);
-    if (!event.point.reached()) break_capture(*stream.capture, CUDA_ERROR_STREAM_CAPTURE_ISOLATION);
+    if (event.recorded) break_capture(*stream.capture, CUDA_ERROR_STREAM_CAPTURE_ISOLATION);
   } else {
     follow_legacy_rules(*stream.queue);
     wait_in_queue(*stream.queue, event.point);

@@ -11,6 +11,7 @@ namespace fake {
 struct Event {
   Context* context = nullptr;
   bool timed = false;
+  bool recorded = false;
   Point point;
   std::shared_ptr<std::chrono::steady_clock::time_point> time;
   std::shared_ptr<Capture> capture;  // set when the last record was captured

@@ -10,7 +10,11 @@
 namespace fake {
 
 struct PlannedNode;
-using Plan = std::vector<PlannedNode>;
+
+struct Plan {
+  std::vector<PlannedNode> nodes;
+  std::shared_ptr<References> references;  // shared with the launches still running
+};
 
 struct PlannedNode {
   std::uint64_t node_id;
@@ -24,8 +28,8 @@ struct Exec {
   Context* context = nullptr;
   cuuint64_t flags = 0;
   Plan plan;
-  std::shared_ptr<References> references;  // shared with the launches still running
   Point last_launch;
+  std::shared_ptr<void> alive = std::make_shared<char>();
 };
 
 namespace {
@@ -37,20 +41,21 @@ Exec& exec_of(CUgraphExec handle) {
   return required(exec_pool.find(handle));
 }
 
-Plan plan_of(const Graph& graph, References& references) {
-  references.copy_from(graph.references);
+Plan plan_of(const Graph& graph) {
+  auto references = std::make_shared<References>();
+  references->copy_from(graph.references);
   std::vector<const Node*> order;
   for (const Node* node : graph.nodes) {
     if (node->dependencies.nodes.empty()) order.push_back(node);
   }
   std::unordered_map<const Node*, std::size_t> dependencies_met;
-  Plan plan;
+  std::vector<PlannedNode> plan;
   plan.reserve(graph.nodes.size());
   while (plan.size() < order.size()) {
     const Node& node = *order[plan.size()];
     plan.push_back({node.id, node.dependencies.nodes.size(), node.action});
     for (CUgraph child : node.children) {
-      plan.back().children.push_back(plan_of(child_graph(child), references));
+      plan.back().children.push_back(plan_of(child_graph(child)));
     }
     for (CUgraphNode handle : node.dependents.nodes) {
       const Node& later = node_of(handle);
@@ -58,10 +63,20 @@ Plan plan_of(const Graph& graph, References& references) {
     }
   }
   require(plan.size() == graph.nodes.size());  // The rest lie on a cycle.
-  return plan;
+  return {std::move(plan), std::move(references)};
 }
 
-CUgraphExecUpdateResult compare(const Plan& old, const Plan& fresh) {
+template <class Visit>
+void for_each_references(const Plan& plan, Visit visit) {
+  visit(plan.references);
+  for (const PlannedNode& planned : plan.nodes) {
+    for (const Plan& child : planned.children) for_each_references(child, visit);
+  }
+}
+
+CUgraphExecUpdateResult compare(const Plan& old_plan, const Plan& fresh_plan) {
+  const auto& old = old_plan.nodes;
+  const auto& fresh = fresh_plan.nodes;
   if (old.size() != fresh.size()) return CU_GRAPH_EXEC_UPDATE_ERROR_TOPOLOGY_CHANGED;
   for (std::size_t at = 0; at < old.size(); ++at) {
     if (old[at].action.params.type != fresh[at].action.params.type) {
@@ -81,16 +96,18 @@ CUgraphExecUpdateResult compare(const Plan& old, const Plan& fresh) {
 
 // The plan goes on knowing the nodes of the graph that it was instantiated from.
 void take_actions(Plan& plan, const Plan& fresh) {
-  for (std::size_t at = 0; at < plan.size(); ++at) {
-    plan[at].action = fresh[at].action;
-    for (std::size_t child = 0; child < plan[at].children.size(); ++child) {
-      take_actions(plan[at].children[child], fresh[at].children[child]);
+  plan.references = fresh.references;
+  for (std::size_t at = 0; at < plan.nodes.size(); ++at) {
+    PlannedNode& planned = plan.nodes[at];
+    planned.action = fresh.nodes[at].action;
+    for (std::size_t child = 0; child < planned.children.size(); ++child) {
+      take_actions(planned.children[child], fresh.nodes[at].children[child]);
     }
   }
 }
 
 PlannedNode* find_planned(Plan& plan, std::uint64_t node_id) {
-  for (PlannedNode& planned : plan) {
+  for (PlannedNode& planned : plan.nodes) {
     if (planned.node_id == node_id) return &planned;
     for (Plan& child : planned.children) {
       if (PlannedNode* found = find_planned(child, node_id)) return found;
@@ -113,7 +130,7 @@ std::size_t chosen_child(const CUgraphNodeParams& params) {
 }
 
 void run_plan(Queue& queue, const Plan& plan) {
-  for (const PlannedNode& planned : plan) {
+  for (const PlannedNode& planned : plan.nodes) {
     if (!planned.enabled) continue;
     perform(queue, planned.action);
     const std::size_t child = chosen_child(planned.action.params);
@@ -122,7 +139,9 @@ void run_plan(Queue& queue, const Plan& plan) {
 }
 
 void destroy_exec(Exec& exec, Life life) {
-  if (life == Life::lost_with_context) exec.references->forget();
+  if (life == Life::lost_with_context) {
+    for_each_references(exec.plan, [](const auto& references) { references->forget(); });
+  }
   exec.context->execs.erase(&exec);
   exec_pool.destroy(exec, life);
 }
@@ -135,13 +154,18 @@ void destroy_execs_of(Context& context) {
 
 void api::cuGraphInstantiateWithFlags(CUgraphExec* out, CUgraph handle, unsigned long long flags) {
   Context& context = current_context();
-  const Graph& graph = graph_of(handle);
+  Graph& graph = graph_of(handle);
   require(out != nullptr);
+  forbid_as_unsafe();
   require(!graph.capture, CUDA_ERROR_ILLEGAL_STATE);
-  auto references = std::make_shared<References>();
-  Plan plan = plan_of(graph, *references);
+  require(!graph.is_body && (graph.instance.expired() || is_clonable(graph)),
+          CUDA_ERROR_NOT_SUPPORTED);
+  Plan plan = plan_of(graph);
   Exec& exec = exec_pool.create();
-  exec = {&context, flags, std::move(plan), std::move(references)};
+  exec.context = &context;
+  exec.flags = flags;
+  exec.plan = std::move(plan);
+  graph.instance = exec.alive;
   context.execs.insert(&exec);
   *out = exec_pool.handle(exec);
 }
@@ -179,10 +203,12 @@ void api::cuGraphLaunch(CUgraphExec handle, CUstream stream) {
   Exec& exec = exec_of(handle);
   Queue& queue = uncaptured_queue(stream);
   wait_in_queue(queue, exec.last_launch);
-  if (exec.plan.empty()) count_as_device_work(queue);
+  if (exec.plan.nodes.empty()) count_as_device_work(queue);
   run_plan(queue, exec.plan);
-  exec.references->launched_on = queue.context.device;
-  queue.submit([held_until_now = exec.references] { return true; });
+  for_each_references(exec.plan, [&](const auto& references) {
+    references->launched_on = queue.context.device;
+    queue.submit([held_until_now = references] { return true; });
+  });
   exec.last_launch = end_of(queue);
 }
 
@@ -190,12 +216,10 @@ void api::cuGraphExecUpdate_v2(CUgraphExec handle, CUgraph graph,
                                CUgraphExecUpdateResultInfo* info) {
   Exec& exec = exec_of(handle);
   required(info) = {CU_GRAPH_EXEC_UPDATE_ERROR};
-  auto references = std::make_shared<References>();
-  const Plan fresh = plan_of(graph_of(graph), *references);
+  const Plan fresh = plan_of(graph_of(graph));
   info->result = compare(exec.plan, fresh);
   require(info->result == CU_GRAPH_EXEC_UPDATE_SUCCESS, CUDA_ERROR_GRAPH_EXEC_UPDATE_FAILURE);
   take_actions(exec.plan, fresh);
-  exec.references = std::move(references);
 }
 
 void api::cuGraphExecUpdate(CUgraphExec handle, CUgraph graph, CUgraphNode* error_node,
@@ -215,8 +239,7 @@ void api::cuGraphExecNodeSetParams(CUgraphExec handle, CUgraphNode node,
   PlannedNode& planned = planned_node(handle, node);
   require(required(params).type == planned.action.params.type);
   if (params->type == CU_GRAPH_NODE_TYPE_GRAPH) {
-    References unkept;
-    const Plan fresh = plan_of(graph_of(params->graph.graph), unkept);
+    const Plan fresh = plan_of(graph_of(params->graph.graph));
     require(compare(planned.children[0], fresh) == CU_GRAPH_EXEC_UPDATE_SUCCESS);
     take_actions(planned.children[0], fresh);
   }

@@ -23,14 +23,6 @@ bool involves_memory(const Node* node) {
          node->type() == CU_GRAPH_NODE_TYPE_MEM_FREE;
 }
 
-void require_clonable(const Graph& graph) {
-  for (const Node* node : graph.nodes) {
-    require(!involves_memory(node) && node->type() != CU_GRAPH_NODE_TYPE_CONDITIONAL,
-            CUDA_ERROR_NOT_SUPPORTED);
-    for (CUgraph child : node->children) require_clonable(child_graph(child));
-  }
-}
-
 // With no array, gives the count. Otherwise fills the array, pads it and gives how many are real.
 template <class T>
 std::size_t hand_out(const std::vector<T>& items, T* out, std::size_t room) {
@@ -82,8 +74,15 @@ void Dependencies::include(const Dependencies& other) {
 
 Graph& create_graph() { return graph_pool.create(); }
 
+bool is_clonable(const Graph& graph) {
+  return !graph.is_body && std::ranges::all_of(graph.nodes, [](const Node* node) {
+    return !involves_memory(node) &&
+           (node->children.empty() || is_clonable(child_graph(node->children[0])));
+  });
+}
+
 Graph& clone_graph(const Graph& original) {
-  require_clonable(original);
+  require(is_clonable(original), CUDA_ERROR_NOT_SUPPORTED);
   Graph& clone = create_graph();
   clone.references.copy_from(original.references);
   std::unordered_map<CUgraphNode, Node*> twins;
@@ -145,6 +144,7 @@ void add_edge(Node& from, Node& to, CUgraphEdgeData data) {
 
 void give_child(Node& node, Graph& child) {
   child.owned = true;
+  child.is_body = node.type() == CU_GRAPH_NODE_TYPE_CONDITIONAL;
   node.children.push_back(child.handle());
 }
 

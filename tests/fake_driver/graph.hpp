@@ -45,12 +45,16 @@ struct Graph {
   CUgraph handle() { return reinterpret_cast<CUgraph>(this); }
 
   std::list<Node*> nodes;
-  bool owned = false;  // by a node
+  bool owned = false;            // by a node
+  bool is_body = false;          // of a conditional node
+  std::weak_ptr<void> instance;  // the latest executable graph made from it
   Capture* capture = nullptr;
   References references;
 };
 
 Graph& create_graph();
+// A graph that cannot be cloned can also have only one executable graph at a time.
+bool is_clonable(const Graph& graph);
 Graph& clone_graph(const Graph& original);
 void destroy_graph(Graph& graph);
 

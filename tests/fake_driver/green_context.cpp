@@ -104,11 +104,11 @@ void api::cuGreenCtxWaitEvent(CUgreenCtx handle, CUevent event) {
 }
 
 void api::cuStreamGetGreenCtx(CUstream handle, CUgreenCtx* out) {
-  required(out) = green_handle(stream_of(handle).context());
+  required(out) = green_handle(usable_stream(handle).context());
 }
 
 void api::cuStreamGetCtx_v2(CUstream handle, CUcontext* out, CUgreenCtx* green) {
-  put_if_asked(out, stream_of(handle).context().whole().handle());
+  put_if_asked(out, usable_stream(handle).context().whole().handle());
   if (green) api::cuStreamGetGreenCtx(handle, green);
 }
 

@@ -43,9 +43,16 @@ Action kernel_action(const CUDA_KERNEL_NODE_PARAMS_v3& params) {
 void api::cuLaunchKernel(CUfunction function, unsigned grid_x, unsigned grid_y, unsigned grid_z,
                          unsigned block_x, unsigned block_y, unsigned block_z, unsigned shared,
                          CUstream handle, void** arguments, void** extra) {
-  Stream& stream = stream_for_work(handle);
-  submit(stream, kernel_action({function, grid_x, grid_y, grid_z, block_x, block_y, block_z, shared,
-                                arguments, extra}));
+  Stream& stream = usable_stream(handle);
+  try {
+    const Context* owner = function_of(function).module->context;
+    require(!owner || stream.context().is_part_of(*owner), CUDA_ERROR_INVALID_HANDLE);
+    submit(stream, kernel_action({function, grid_x, grid_y, grid_z, block_x, block_y, block_z,
+                                  shared, arguments, extra}));
+  } catch (const Failure& failure) {
+    if (stream.capture) break_capture(*stream.capture, failure.code);
+    throw;
+  }
 }
 
 void api::cuLaunchCooperativeKernel(CUfunction function, unsigned grid_x, unsigned grid_y,
@@ -73,7 +80,7 @@ void api::cuLaunchKernelEx(const CUlaunchConfig* given, CUfunction function, voi
 }
 
 void api::cuLaunchHostFunc(CUstream handle, CUhostFn function, void* data) {
-  Stream& stream = stream_for_work(handle);
+  Stream& stream = usable_stream(handle);
   submit(stream, host_action(function, data));
 }
 

@@ -38,11 +38,10 @@ CUdeviceptr allocate_here(MemoryKind kind, std::size_t size, unsigned flags, CUd
   return allocate({kind, size, owner.device, &owner, flags, nullptr, false, true, base}).base;
 }
 
-// Waits for the context, as the real calls do, but proves nothing to a limited device.
 void free_when_idle(Allocation& allocation) {
   forbid_as_unsafe();
   const CUdeviceptr base = allocation.base;
-  if (Context* context = allocation.context) synchronize({end_of(*context).marks}, *context);
+  if (allocation.context) wait_without_proof(*allocation.context);
   if (Allocation* left = allocation_holding(base)) release(*left);
 }
 
@@ -161,6 +160,7 @@ void api::cuMemAllocManaged(CUdeviceptr* out, size_t size, unsigned flags) {
 
 void api::cuMemFree_v2(CUdeviceptr base) {
   forbid_as_unsafe();
+  if (this_thread().depth > 0) current_context();
   if (base != 0) free_when_idle(freeable_allocation(base));
 }
 

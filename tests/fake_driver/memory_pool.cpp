@@ -81,7 +81,7 @@ Action free_action(CUdeviceptr address) {
 
 void api::cuMemAllocFromPoolAsync(CUdeviceptr* out, size_t size, CUmemoryPool pool,
                                   CUstream handle) {
-  Stream& stream = stream_for_work(handle);
+  Stream& stream = usable_stream(handle);
   const CUmemPoolProps& properties = memory_pool(pool).properties;
   required(out) = 0;
   if (size == 0) return;
@@ -103,7 +103,7 @@ void api::cuMemAllocAsync(CUdeviceptr* out, size_t size, CUstream handle) {
 }
 
 void api::cuMemFreeAsync(CUdeviceptr base, CUstream handle) {
-  Stream& stream = stream_for_work(handle);
+  Stream& stream = usable_stream(handle);
   if (base == 0) return;
   if (stream.capture) {
     require(freeable_allocation(base).reserved);

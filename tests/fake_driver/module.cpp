@@ -1,11 +1,13 @@
 #include "module.hpp"
 
+#include <algorithm>
 #include <cstdio>
 
 #include "api.hpp"
 #include "capture.hpp"
 #include "context.hpp"
 #include "pool.hpp"
+#include "queue.hpp"
 
 namespace fake {
 namespace {
@@ -78,7 +80,7 @@ void destroy_modules_of(Context& context) {
 }
 
 void api::cuModuleLoadData(CUmodule* out, const void* image) {
-  Context& context = current_context();
+  Context& context = current_context().whole();
   require(out && image);
   Module& module = module_pool.create();
   module.context = &context;
@@ -100,10 +102,10 @@ void api::cuModuleLoad(CUmodule* out, const char* path) {
 }
 
 void api::cuModuleUnload(CUmodule handle) {
-  Module& module = module_of(handle);
-  require(module.context != nullptr, CUDA_ERROR_NOT_PERMITTED);
+  Context& context = required(module_of(handle).context, CUDA_ERROR_NOT_PERMITTED);
   forbid_as_unsafe();
-  unload(module);
+  wait_without_proof(context);
+  unload(module_of(handle));
 }
 
 void api::cuModuleGetLoadingMode(CUmoduleLoadingMode* out) {

@@ -17,15 +17,6 @@ Graph& graph_to_embed(const CUDA_CHILD_GRAPH_NODE_PARAMS& params, const Graph& p
   return given;
 }
 
-Graph& relocate(Graph& old) {
-  Graph& fresh = create_graph();
-  fresh.nodes.swap(old.nodes);
-  for (Node* node : fresh.nodes) node->graph = &fresh;
-  fresh.references.copy_from(old.references);
-  destroy_graph(old);
-  return fresh;
-}
-
 }  // namespace
 
 unsigned condition_value(CUgraphConditionalHandle handle) { return static_cast<unsigned>(handle); }
@@ -94,9 +85,13 @@ void api::cuGraphNodeSetParams(CUgraphNode handle, CUgraphNodeParams* params) {
               node.type() != CU_GRAPH_NODE_TYPE_MEM_FREE,
           CUDA_ERROR_NOT_SUPPORTED);
   if (node.type() == CU_GRAPH_NODE_TYPE_GRAPH) {
-    Graph& embedded = graph_to_embed(params->graph, *node.graph);
-    // Here, unlike in a new node, a moved graph does not keep its handle.
-    Graph& replacement = embedded.handle() == params->graph.graph ? relocate(embedded) : embedded;
+    Graph& replacement = clone_graph(graph_of(params->graph.graph));
+    if (params->graph.ownership == CU_GRAPH_CHILD_GRAPH_OWNERSHIP_MOVE) {
+      // Driver 580 leaves the graph and its references with the caller, and marks the parent as
+      // moved.
+      replacement.references.forget();
+      node.graph->owned = true;
+    }
     destroy_graph(child_graph(node.children[0]));
     node.children.clear();
     give_child(node, replacement);

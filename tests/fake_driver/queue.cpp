@@ -144,13 +144,13 @@ void submit_host_function(Queue& queue, std::function<void(CUresult)> function) 
     limited::prove(before);
     {
       const CUresult status = context.fault;
-      const HostCode host_code(Rule::in_host_function);
+      const HostCode host_code(Rule::in_callback);
       run(status);
     }
     limited::pass(*gate);
   };
   queue.submit([&context, gate, unposted = std::move(job)]() mutable {
-    if (unposted) callback_threads[context.device].post(std::exchange(unposted, nullptr));
+    if (unposted) run_on_callback_thread(context.device, std::exchange(unposted, nullptr));
     return gate->passed;
   });
 }
@@ -170,6 +170,8 @@ void query(const Point& point, const Context& context) {
   }
 }
 
+void wait_without_proof(Context& context) { synchronize({end_of(context).marks}, context); }
+
 void poll_soon() {
   if (std::exchange(poll_posted, true)) return;
   polling_thread.post([] {
@@ -181,11 +183,8 @@ void poll_soon() {
   });
 }
 
-void run_on_callback_thread(CUdevice device, HostFunction destructor) {
-  callback_threads[device].post([destructor] {
-    const HostCode host_code(Rule::in_destructor);
-    destructor.function(destructor.data);
-  });
+void run_on_callback_thread(CUdevice device, std::function<void()> job) {
+  callback_threads[device].post(std::move(job));
 }
 
 void drain(Context& context) {

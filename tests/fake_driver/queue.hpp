@@ -62,11 +62,14 @@ void submit_host_function(Queue& queue, std::function<void(CUresult)> function);
 void synchronize(const Point& point, const Context& context);
 void query(const Point& point, const Context& context);
 
+// For calls that wait for the context without promising to, which proves nothing.
+void wait_without_proof(Context& context);
+
 // For a step that waits on memory: has it tried again shortly.
 void poll_soon();
 
-// Destructors share a device's one callback thread with its host functions.
-void run_on_callback_thread(CUdevice device, HostFunction destructor);
+// Destructors share a device's one callback thread with its host functions. The job holds the lock.
+void run_on_callback_thread(CUdevice device, std::function<void()> job);
 // Waits for the context's work and its device's callbacks, whether or not it has faulted.
 void drain(Context& context);
 

@@ -21,7 +21,8 @@ void destroy_stream(Stream& stream) {
   stream_pool.destroy(stream);
 }
 
-Stream& uncaptured(Stream& stream) {
+Stream& uncaptured(CUstream handle) {
+  Stream& stream = stream_with_legacy_check(handle);
   if (stream.capture) break_capture(*stream.capture, CUDA_ERROR_STREAM_CAPTURE_UNSUPPORTED);
   return stream;
 }
@@ -50,9 +51,11 @@ Stream& stream_of(CUstream handle) {
   if (!is_default_stream(handle)) {
     Stream& stream = crash_unless(stream_pool.find(handle));
     require(stream.context().active, CUDA_ERROR_CONTEXT_IS_DESTROYED);
+    stream.context().require_no_fault();
     return stream;
   }
   Context& context = current_context();
+  context.require_no_fault();
   const Thread& thread = this_thread();
   const bool per_thread = handle ? handle == CU_STREAM_PER_THREAD : thread.call->entry.per_thread;
   if (!per_thread) return *context.legacy_stream;
@@ -61,15 +64,20 @@ Stream& stream_of(CUstream handle) {
   return *stream;
 }
 
-Stream& stream_for_work(CUstream handle) {
+Stream& stream_with_legacy_check(CUstream handle) {
   Stream& stream = stream_of(handle);
-  stream.context().require_no_fault();
   if (stream.is_legacy()) forbid_during_blocking_capture(stream.context());
   return stream;
 }
 
+Stream& usable_stream(CUstream handle) {
+  Stream& stream = stream_with_legacy_check(handle);
+  if (stream.capture) require_valid(*stream.capture);
+  return stream;
+}
+
 Queue& uncaptured_queue(CUstream handle) {
-  Queue& queue = *uncaptured(stream_for_work(handle)).queue;
+  Queue& queue = *uncaptured(handle).queue;
   follow_legacy_rules(queue);
   return queue;
 }
@@ -96,13 +104,13 @@ void api::cuStreamDestroy_v2(CUstream handle) {
 }
 
 void api::cuStreamQuery(CUstream handle) {
-  const Stream& stream = uncaptured(stream_for_work(handle));
+  const Stream& stream = uncaptured(handle);
   forbid_as_unsafe();
   query(end_of(*stream.queue), stream.context());
 }
 
 void api::cuStreamSynchronize(CUstream handle) {
-  const Stream& stream = uncaptured(stream_for_work(handle));
+  const Stream& stream = uncaptured(handle);
   forbid_as_unsafe();
   synchronize(end_of(*stream.queue), stream.context());
 }
@@ -115,25 +123,25 @@ void api::cuStreamAddCallback(CUstream handle, CUstreamCallback callback, void* 
 }
 
 void api::cuStreamGetId(CUstream handle, unsigned long long* out) {
-  required(out) = uncaptured(stream_of(handle)).queue->id;
+  required(out) = uncaptured(handle).queue->id;
 }
 
 void api::cuStreamGetDevice(CUstream handle, CUdevice* out) {
-  required(out) = uncaptured(stream_of(handle)).context().device;
+  required(out) = uncaptured(handle).context().device;
 }
 
 void api::cuStreamGetCtx(CUstream handle, CUcontext* out) {
-  required(out) = stream_of(handle).context().handle();
+  required(out) = usable_stream(handle).context().handle();
 }
 
 void api::cuStreamGetFlags(CUstream handle, unsigned* out) {
-  const Stream& stream = stream_of(handle);
+  const Stream& stream = uncaptured(handle);
   required(out) =
       stream.queue->blocking || stream.is_legacy() ? CU_STREAM_DEFAULT : CU_STREAM_NON_BLOCKING;
 }
 
 void api::cuStreamGetPriority(CUstream handle, int* out) {
-  required(out) = stream_of(handle).priority;
+  required(out) = usable_stream(handle).priority;
 }
 
 void api::cuStreamGetAttribute(CUstream handle, CUstreamAttrID id, CUstreamAttrValue* out) {

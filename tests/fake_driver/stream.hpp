@@ -28,8 +28,10 @@ CUstream create_host_stream(Context& context, unsigned flags, int priority);
 
 // Resolves the default streams, and crashes on a dead handle.
 Stream& stream_of(CUstream handle);
-// The same for a call that uses the stream, which for the legacy stream can break a capture.
-Stream& stream_for_work(CUstream handle);
+// The same, but naming the legacy stream breaks the captures of blocking streams.
+Stream& stream_with_legacy_check(CUstream handle);
+// The same, but it also fails while the stream's capture is invalidated.
+Stream& usable_stream(CUstream handle);
 // The same for work that cannot be captured.
 Queue& uncaptured_queue(CUstream handle);
 

@@ -24,23 +24,32 @@ void require_count(CUuserObject handle, unsigned count) {
 
 // A count that steps over zero never runs the destructor. A dead handle changes nothing, unless a
 // newcomer has its address.
-void change_count(CUuserObject handle, std::int64_t change, std::optional<CUdevice> device = {}) {
+void change_count(CUuserObject handle, std::int64_t change) {
   UserObject* object = user_objects.find(handle);
   if (!object) return;
   object->count += change;
   if (object->count != 0 || change > 0) return;
-  if (device) {
-    run_on_callback_thread(*device, object->destructor);
-  } else {
-    this_thread().call->destructors.push_back(object->destructor);
-  }
+  const HostFunction destructor = object->destructor;
   user_objects.destroy(*object);
+  if (Call* call = this_thread().call) {
+    call->destructors.push_back(destructor);
+  } else {
+    destructor.run_unlocked();
+  }
 }
 
 }  // namespace
 
 References::~References() {
-  for (const auto& [object, count] : held_) change_count(object, -count, launched_on);
+  if (held_.empty()) return;
+  const auto release_all = [held = std::move(held_)] {
+    for (const auto& [object, count] : held) change_count(object, -count);
+  };
+  if (launched_on) {
+    run_on_callback_thread(*launched_on, release_all);
+  } else {
+    release_all();
+  }
 }
 
 void References::adopt(CUuserObject object, std::int64_t count) {

@@ -23,7 +23,7 @@ class References {
   void copy_from(const References& other);
   void release(CUuserObject object, std::int64_t count);
 
-  // Set by a launch: destructors then run on that device's callback thread, and not in the call.
+  // Set by a launch: they are then released by that device's callback thread, and not in the call.
   std::optional<CUdevice> launched_on;
 
  private:
