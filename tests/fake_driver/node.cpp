@@ -89,7 +89,7 @@ void api::cuGraphNodeSetParams(CUgraphNode handle, CUgraphNodeParams* params) {
     if (params->graph.ownership == CU_GRAPH_CHILD_GRAPH_OWNERSHIP_MOVE) {
       // Driver 580 leaves the graph and its references with the caller, and marks the parent as
       // moved.
-      replacement.references.forget();
+      replacement.references.release_all();
       node.graph->owned = true;
     }
     destroy_graph(child_graph(node.children[0]));

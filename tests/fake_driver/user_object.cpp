@@ -40,15 +40,15 @@ void change_count(CUuserObject handle, std::int64_t change) {
 
 }  // namespace
 
-References::~References() {
+void References::release_all() {
   if (held_.empty()) return;
-  const auto release_all = [held = std::move(held_)] {
+  const auto job = [held = std::exchange(held_, {})] {
     for (const auto& [object, count] : held) change_count(object, -count);
   };
   if (launched_on) {
-    run_on_callback_thread(*launched_on, release_all);
+    run_on_callback_thread(*launched_on, job);
   } else {
-    release_all();
+    job();
   }
 }
 

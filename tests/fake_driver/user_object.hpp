@@ -16,12 +16,13 @@ class References {
   References() = default;
   References(const References&) = delete;
   References& operator=(const References&) = delete;
-  ~References();
+  ~References() { release_all(); }
 
   void adopt(CUuserObject object, std::int64_t count);
   void forget() { held_.clear(); }  // without releasing them
   void copy_from(const References& other);
   void release(CUuserObject object, std::int64_t count);
+  void release_all();
 
   // Set by a launch: they are then released by that device's callback thread, and not in the call.
   std::optional<CUdevice> launched_on;
