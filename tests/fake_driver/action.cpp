@@ -16,7 +16,7 @@ constexpr std::size_t chunk_size = std::size_t{1} << 20;
 
 // Queues work that may meet a bad address, which faults the context. After that no work runs.
 template <class Work>
-void submit_to_device(Queue& queue, Work work) {
+void submit_to_device(Queue& queue, const Work& work) {
   queue.submit([&context = queue.context, work] {
     try {
       if (context.fault != CUDA_SUCCESS || work()) return true;

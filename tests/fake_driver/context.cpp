@@ -88,9 +88,9 @@ void api::cuDevicePrimaryCtxRetain(CUcontext* out, CUdevice device) {
 
 void api::cuDevicePrimaryCtxRelease_v2(CUdevice device) {
   auto& [context, references] = primary_of(device);
-  require(references > 0, CUDA_ERROR_INVALID_CONTEXT);
   if (references == 1) drain(context);  // Another thread may retain it during this wait.
-  if (references > 0 && --references == 0) deactivate(context);
+  require(references > 0, CUDA_ERROR_INVALID_CONTEXT);
+  if (--references == 0) deactivate(context);
 }
 
 void api::cuDevicePrimaryCtxReset_v2(CUdevice device) { deactivate(primary_of(device).context); }

@@ -69,12 +69,15 @@ void protect_pages() {
 
 void History::include(const History& other) {
   if (other.work.empty() && other.gates.empty()) return;
-  for (const auto& [queue, tick] : other.work) work[queue] = std::max(work[queue], tick);
+  for (const auto& each : other.work) {
+    if (!is_proved(each)) work[each.first] = std::max(work[each.first], each.second);
+  }
   for (const auto& [queue, gate] : other.gates) {
     auto& latest = gates[queue];
     if (!latest || latest->tick < gate->tick) latest = gate;
   }
-  std::erase_if(work, is_proved);
+  if (work.size() > 2 * unproved.size()) std::erase_if(work, is_proved);  // at least half go
+
   std::erase_if(gates, is_passed);
 }
 
