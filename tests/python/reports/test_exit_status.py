@@ -1,0 +1,77 @@
+import signal
+
+import pytest
+
+NINE = {"CUGUARD_ERROR_EXITCODE": 9}
+
+
+@pytest.mark.parametrize(
+    ("source", "status"),
+    [
+        ("dead()", 0),
+        ("mistake()", 9),
+        ("mistake(); sys.exit(3)", 3),
+        ("mistake(); sys.exit(256)", 9),
+        ("mistake(); os._exit(0)", 9),
+        ("dead(); os._exit(0)", 0),
+    ],
+)
+def test_only_a_zero_after_a_finding_is_changed(run_guarded, script, source, status):
+    result = run_guarded(script(source), NINE)
+    assert result.returncode == status
+    assert len(result.summaries) == len(result.findings)
+
+
+def test_a_suppressed_finding_changes_nothing(run_guarded, script, tmp_path):
+    (tmp_path / "all.supp").write_text("*:*")
+    env = NINE | {"CUGUARD_SUPPRESSIONS": tmp_path / "all.supp", "CUGUARD_ON_FINDING": "abort"}
+    result = run_guarded(script("mistake()"), env)
+    assert (result.returncode, result.records) == (0, [])
+
+
+def test_a_finding_in_a_destructor_counts_and_no_output_is_lost(run_guarded, native):
+    result = run_guarded([native, "late"], NINE)
+    assert (result.returncode, result.stdout) == (9, "buffered\nexit handler\n")
+    assert result.records == [*result.findings, *result.summaries]
+    assert result.summaries[0]["summary"]["errors"] == 1
+
+
+def test_leaving_from_a_signal_handler_changes_the_status_only(run_guarded, native):
+    result = run_guarded([native, "signal-exit"], NINE)
+    assert (result.returncode, result.checks, result.summaries) == (9, ["double-destroy"], [])
+
+
+@pytest.mark.parametrize(("source", "status"), [("mistake()", 9), ("dead()", 0)])
+def test_a_parent_that_ignores_its_child_still_fails(run_guarded, script, source, status):
+    result = run_guarded(["sh", "-c", '"$@"; true', "sh", *script(source)], NINE)
+    assert result.returncode == status
+
+
+def test_a_later_child_does_not_inherit_the_failure(run_guarded, script):
+    source = """
+        import subprocess
+        mistake()
+        print(subprocess.call(["true"]), flush=True)
+        if os.fork() == 0:
+            os._exit(0)
+        print(os.wait()[1])
+    """
+    result = run_guarded(script(source), NINE)
+    assert (result.returncode, result.stdout) == (9, "0\n0\n")
+
+
+def test_abort_stops_at_the_first_error(run_guarded, script):
+    result = run_guarded(script("mistake(); print('on')"), {"CUGUARD_ON_FINDING": "abort"})
+    assert (result.returncode, result.stdout) == (-signal.SIGABRT, "")
+    assert (result.checks, len(result.summaries)) == (["double-destroy"], 1)
+
+
+@pytest.mark.parametrize(
+    ("source", "files"), [("dead()", ["cuda-seen"]), ("mistake()", ["cuda-seen", "finding"])]
+)
+def test_the_launcher_is_told(run_guarded, script, tmp_path, source, files):
+    state = tmp_path / "state"
+    state.mkdir()
+    result = run_guarded(script("os.environ.clear(); " + source), {"CUGUARD_RUN_STATE": state})
+    assert result.troubles == []
+    assert sorted(path.name for path in state.iterdir()) == files
