@@ -143,8 +143,7 @@ void begin_reporting(ExitHooks hooks) {
   tell_launcher(run_state::cuda_seen);
   open_log();
   with_ledger([](Ledger& ledger) { ledger.load_suppressions(); });
-  // A fault handler cannot look for Python, and the host may keep no history that would.
-  python::discover();
+  python::discover();  // now, because a fault handler cannot
 }
 
 void print_summary() {

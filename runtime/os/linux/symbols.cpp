@@ -2,7 +2,6 @@
 
 #include <backtrace.h>
 #include <cxxabi.h>
-#include <link.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -11,23 +10,7 @@
 #include <span>
 
 #include "runtime/os/files.hpp"
-
-namespace {
-
-constinit thread_local bool reading_one_file = false;
-
-}  // namespace
-
-// libbacktrace reads its "executable" and every loaded module at once, under the loader's lock, and
-// never frees them. The linker sends its question here (see link.cmake), and it is told of one
-// module at address 0, so that it reads just the file it was given and takes offsets into it.
-using PhdrVisitor = int (*)(dl_phdr_info*, std::size_t, void*);
-extern "C" int __real_dl_iterate_phdr(PhdrVisitor visit, void* data);
-extern "C" int __wrap_dl_iterate_phdr(PhdrVisitor visit, void* data) {
-  if (!reading_one_file) return __real_dl_iterate_phdr(visit, data);
-  dl_phdr_info only{.dlpi_addr = 0, .dlpi_name = ""};
-  return visit(&only, sizeof only, data);
-}
+#include "runtime/os/linux/loader_list.hpp"
 
 namespace cuguard::os {
 namespace {
@@ -92,10 +75,10 @@ Lookup look_up(backtrace_state* reader, std::uintptr_t offset) {
   };
   const auto add_symbol = [](void* data, std::uintptr_t, const char* name, std::uintptr_t,
                              std::uintptr_t) { static_cast<Lookup*>(data)->symbol = name; };
-  reading_one_file = true;
+  list_one_module = true;
   backtrace_pcinfo(reader, offset, add_line, ignore_error, &lookup);
   backtrace_syminfo(reader, offset, add_symbol, ignore_error, &lookup);
-  reading_one_file = false;
+  list_one_module = false;
   return lookup;
 }
 

@@ -6,8 +6,8 @@
 
 #include <csignal>
 #include <mutex>
-#include <thread>
 
+#include "runtime/os/pause.hpp"
 #include "runtime/process_state.hpp"
 
 namespace cuguard::os {
@@ -72,10 +72,10 @@ bool run_on_thread(std::uint32_t tid, absl::FunctionRef<void()> function) {
   errand.done = false;
   errand.unclaimed_by = tid;
   if (syscall(SYS_tgkill, getpid(), tid, number) == 0) {
-    for (int waited = 0; waited < 500 && !errand.done; ++waited) std::this_thread::sleep_for(1ms);
+    for (int waited = 0; waited < 500 && !errand.done; ++waited) pause_for(1ms);
   }
   const bool claimed = errand.unclaimed_by.exchange(0) == 0;
-  while (claimed && !errand.done) std::this_thread::sleep_for(1ms);
+  while (claimed && !errand.done) pause_for(1ms);
   sigaction(number, &previous, nullptr);
   return claimed;
 }

@@ -9,6 +9,7 @@
 #include <bit>
 
 #include "runtime/os/linux/frame_rule.hpp"
+#include "runtime/os/linux/loader_list.hpp"
 #include "runtime/os/threads.hpp"
 #include "runtime/os/unloads.hpp"
 #include "runtime/word_cache.hpp"
@@ -33,6 +34,7 @@ constinit thread_local AddressRange thread_stack;
 }
 
 [[gnu::noinline]] std::uint64_t learn_rule(std::uint64_t key, std::uintptr_t address) {
+  const LoaderListUse use;  // by libgcc, before glibc 2.35
   const auto rule = std::bit_cast<std::uint64_t>(read_frame_rule(address));
   rules.insert(key, rule);
   return rule;
