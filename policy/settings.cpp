@@ -29,7 +29,7 @@ template <auto field, int most>
 struct Integer {
   static bool parse(std::string_view text, Settings& settings) {
     const auto value = number_between(text, 0, most);
-    if (value) settings.*field = *value;
+    if (value) settings.*field = int{*value};
     return value.has_value();
   }
   static std::string show(const Settings& settings) {

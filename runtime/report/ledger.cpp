@@ -99,7 +99,7 @@ void Ledger::print_summary(const std::vector<CallCount>& calls) {
   for (const auto& [id, place] : places_) {
     if (place.count != 0) summary.repeats.push_back(place);
   }
-  std::ranges::stable_sort(summary.repeats, std::greater(), &Place::count);
+  std::ranges::sort(summary.repeats, std::greater(), &Place::count);
   write_to_log(summary);
   for (auto& [id, place] : places_) place.count = 0;
   totals_ = {};

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cstdlib>
+#include <tuple>
 
 #include <absl/cleanup/cleanup.h>
 #include <fmt/format.h>
@@ -51,8 +52,9 @@ void tell_launcher(const char* file_name) {
     if (folder == nullptr || *folder == '\0') return;
     run_state_folder = new std::string(folder);  // the host may clear its environment later
   }
-  os::append_to_file(os::resolve_path(*run_state_folder, file_name),
-                     [](bool) { return std::string(); });
+  // It fails once the launcher has gone, and then nobody is listening.
+  std::ignore = os::append_to_file(os::resolve_path(*run_state_folder, file_name),
+                                   [](bool) { return std::string(); });
 }
 
 Run* run_of_this_process() {

@@ -9,6 +9,7 @@
 #include <cstdlib>
 #include <memory>
 #include <optional>
+#include <tuple>
 
 #include "runtime/os/linux/descriptor.hpp"
 #include "runtime/os/process.hpp"
@@ -141,7 +142,8 @@ void write_to_standard_error(Compose compose) {
     descriptor = find_copy_of_first_standard_error();
     if (!descriptor && standard_error_was_redirected_on_purpose()) descriptor = STDERR_FILENO;
   }
-  if (descriptor) write_composed(*descriptor, compose);
+  // There is nowhere left to complain to.
+  if (descriptor) std::ignore = write_composed(*descriptor, compose);
 }
 
 }  // namespace cuguard::os

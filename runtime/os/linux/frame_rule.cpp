@@ -19,8 +19,11 @@ namespace {
 
 #if defined(__x86_64__)
 constexpr std::uint64_t frame_pointer = 6, stack_pointer = 7;
+constexpr auto without_information = FrameRule::Kind::outermost;
 #elif defined(__aarch64__)
 constexpr std::uint64_t frame_pointer = 29, stack_pointer = 31;
+// The return from a signal handler has none here, and libgcc knows it by its instructions.
+constexpr auto without_information = FrameRule::Kind::unusual;
 #endif
 
 enum Operation : std::uint8_t {
@@ -253,7 +256,7 @@ FrameRule as_rule(const Row& row) {
 FrameRule read_frame_rule(std::uintptr_t address) {
   EhBases bases{};
   const std::uint8_t* entry = _Unwind_Find_FDE(reinterpret_cast<void*>(address), &bases);
-  if (entry == nullptr) return {.kind = FrameRule::Kind::outermost};
+  if (entry == nullptr) return {.kind = without_information};
   Reader program(entry);
   const std::uint8_t* link = program.next;
   const auto common = read_common(link - program.fixed<std::int32_t>());

@@ -11,8 +11,8 @@ struct FrameRule {
   enum class Kind : std::uint16_t {
     from_stack_pointer = 1,
     from_frame_pointer,
-    outermost,  // or without call-frame information
-    unusual,    // a signal frame, a realigned stack, a huge frame: more than this can express
+    outermost,
+    unusual,  // a signal frame, a realigned stack, a huge frame: more than this can express
   };
 
   std::uint16_t cfa_above_base = 0;
