@@ -56,6 +56,7 @@ bool saw_signal_frame = false;
 
 void keep(void* pointer) { asm volatile("" : : "r"(pointer) : "memory"); }
 
+// NOLINTNEXTLINE(clang-diagnostic-unknown-attributes)
 #define OPTIMIZED [[gnu::noinline, gnu::optimize("O2", "omit-frame-pointer")]]
 
 template <std::size_t size, std::size_t alignment = 16>

@@ -26,12 +26,12 @@ decltype(ModuleFile::stamp) stamp_of(const std::string& path) {
 // Unlike the loader's name for a module, the kernel's is absolute and says if the file has gone.
 std::string mapped_path(std::uintptr_t address) {
   std::string maps;
-  read_file("/proc/self/maps", 64 << 20, maps);
+  if (read_file("/proc/self/maps", 64 << 20, maps)) return "";
   for (std::size_t start = 0; start < maps.size();) {
     const std::size_t end = std::min(maps.find('\n', start), maps.size());
     const std::string_view line(&maps[start], end - start);
     char* dash = nullptr;
-    const bool holds_address = std::strtoull(line.data(), &dash, 16) <= address &&
+    const bool holds_address = std::strtoull(&maps[start], &dash, 16) <= address &&
                                address < std::strtoull(dash + 1, nullptr, 16);
     if (holds_address) return std::string(line.substr(std::min(line.find('/'), line.size())));
     start = end + 1;
