@@ -56,7 +56,7 @@ bool saw_signal_frame = false;
 
 void keep(void* pointer) { asm volatile("" : : "r"(pointer) : "memory"); }
 
-// NOLINTNEXTLINE(clang-diagnostic-unknown-attributes)
+#pragma GCC diagnostic ignored "-Wattributes"  // clang-tidy does not know this one
 #define OPTIMIZED [[gnu::noinline, gnu::optimize("O2", "omit-frame-pointer")]]
 
 template <std::size_t size, std::size_t alignment = 16>
