@@ -1,0 +1,89 @@
+"""Libraries that are closed while the driver holds their functions."""
+
+import ctypes
+import time
+
+from common import (
+    HOST_FUNCTION,
+    call_record,
+    cuda,
+    drain,
+    enqueue,
+    hold,
+    library,
+    main,
+    native,
+    pointer,
+    say,
+    schedule,
+    start,
+    user_object,
+)
+
+
+def close(plugin):
+    assert ctypes.CDLL(None).dlclose(pointer(plugin._handle)) == 0
+
+
+def is_mapped(plugin):
+    with open("/proc/self/maps") as maps:
+        return plugin._name in maps.read()
+
+
+def pending(name, role, references):
+    stream = start()
+    for _ in range(int(references)):
+        plugin = library(name)
+    hold(stream)
+    enqueue(role, stream, plugin.write_line, pointer("ran"))
+    close(plugin)
+    say(f"mapped: {is_mapped(plugin)}")
+    schedule("before", drain(stream))
+
+
+def reloaded():
+    stream = start()
+    hold(stream)
+    old = library("plugin")
+    enqueue("host_function", stream, old.write_line, pointer("old"))
+    close(old)
+    enqueue("host_function", stream, library("plugin").write_line, pointer("new"))
+    schedule("before", drain(stream))
+
+
+def running():
+    stream = start()
+    plugin = library("plugin")
+    enqueue("host_function", stream, plugin.write_line_slowly, pointer("ran"))
+    time.sleep(0.15)
+    close(plugin)
+    schedule("before", drain(stream))
+
+
+def cleans_up_after_itself(how):
+    stream = start()
+    plugin = library("plugin")
+    if how == "release":
+        held = user_object(plugin.write_line, pointer("ran"))
+        call = call_record(cuda.raw.cuUserObjectRelease, held, 1)
+    else:
+        cuda.cuLaunchHostFunc(stream, native.sleep_microseconds, pointer(100_000))
+        enqueue("host_function", stream, plugin.write_line, pointer("ran"))
+        call = call_record(cuda.raw.cuStreamSynchronize, stream)
+    plugin.call_when_closed(native.forward, call)
+    close(plugin)
+    say(f"mapped: {is_mapped(plugin)}")
+
+
+def many_functions():
+    stream = start()
+    ran = []
+    functions = [HOST_FUNCTION(lambda _, n=n: ran.append(n)) for n in range(2500)]
+    for function in functions:
+        cuda.cuLaunchHostFunc(stream, function, None)
+    cuda.cuStreamSynchronize(stream)
+    say(ran == list(range(len(functions))))
+
+
+if __name__ == "__main__":
+    main(globals())

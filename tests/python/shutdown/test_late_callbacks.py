@@ -1,0 +1,115 @@
+import importlib.util
+import sys
+import sysconfig
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import pytest
+
+WITHHELD = ["teardown-after-shutdown"]
+NEEDS_CFFI = pytest.mark.skipif(not importlib.util.find_spec("cffi"), reason="needs cffi")
+KINDS = ["extension", "ctypes", pytest.param("cffi", marks=NEEDS_CFFI), "python_helper", "forwarded"]
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_graph_destroyed_after_finalization_crashes_bare(kind, fails_bare):
+    fails_bare(f"late inline {kind} after")
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_graph_destroyed_after_finalization(kind, python, survives):
+    survives(f"late inline {kind} after", [], WITHHELD, python)
+
+
+@pytest.mark.parametrize("when", ["before", "during"])
+def test_the_finalizing_thread_still_runs_its_destructors(when, python, survives):
+    survives(f"late inline extension {when}", ["ran"], [], python)
+
+
+@pytest.mark.parametrize("when", ["during", "after"])
+@pytest.mark.parametrize("kind", KINDS)
+def test_destructor_on_the_drivers_thread(kind, when, survives):
+    survives(f"late on_driver_thread {kind} {when} destructor", ["driver alive"], WITHHELD)
+    survives(f"late on_driver_thread {kind} before destructor", ["ran", "driver alive"])
+
+
+@pytest.mark.parametrize("when", ["during", "after"])
+@pytest.mark.parametrize("role", ["destructor", "host_function", "host_node", "stream_callback"])
+def test_every_kind_of_callback(role, when, survives, fails_bare):
+    fails_bare(f"late on_driver_thread extension {when} {role}")
+    survives(f"late on_driver_thread extension {when} {role}", ["driver alive"], WITHHELD)
+    survives(f"late on_driver_thread extension atexit {role}", ["ran", "driver alive"])
+
+
+def test_the_gate_is_open_for_the_last_atexit_handler(python, survives):
+    survives("late handler_registered_first", ["ran", "driver alive"], [], python)
+
+
+@pytest.mark.parametrize("when", ["during", "after"])
+@pytest.mark.parametrize("library", ["native_callbacks", "python_helper"])
+def test_native_destructors_still_run(library, when, survives):
+    survives(f"late without_python {library} {when}", ["ran", "driver alive"])
+
+
+def test_callback_running_at_shutdown_fails_bare(fails_bare):
+    fails_bare("late already_running extension 0.2")
+
+
+@pytest.mark.parametrize("kind", ["extension", "ctypes"])
+def test_shutdown_waits_for_a_running_callback(kind, python, survives):
+    survives(f"late already_running {kind} 0.2", ["ran", "driver alive"], [], python)
+
+
+def test_shutdown_waits_for_python_behind_native_code(survives):
+    survives("late already_running forwarded 0.03", ["ran", "driver alive"])
+
+
+@pytest.mark.parametrize("meddling", ["_clear", "_run_exitfuncs"])
+def test_emptying_atexit_is_not_a_shutdown(meddling, python, survives):
+    words = f"late already_running extension 0.05 {meddling}"
+    survives(words, ["ran", "ran", "ran", "driver alive"], [], python)
+
+
+@pytest.mark.fake_only  # at exit the real driver may wait for its thread, with or without cuguard
+def test_the_wait_at_shutdown_is_bounded(survives):
+    env = {"CUGUARD_SYNC_TIMEOUT": "1"}
+    survives("late already_running ctypes 600", [], ["callback-stalled"], env=env)
+
+
+def test_a_forked_child_does_not_wait_for_its_parents_callback(survives):
+    survives("late forked_child", ["child exited 0", "driver alive"])
+
+
+def test_report_mode_speaks_and_lets_it_crash(run_guarded, host):
+    env = {"CUGUARD_ON_FINDING": "report", "CUGUARD_PRINT_LEVEL": None}
+    result = run_guarded(host("late inline extension after"), env)
+    assert result.returncode < 0
+    assert result.checks == WITHHELD
+
+
+def test_a_second_interpreter_gets_a_gate_of_its_own(run_guarded, build):
+    libpython = Path(*sysconfig.get_config_vars("LIBDIR", "INSTSONAME"))
+    if ".so" not in libpython.name or not libpython.exists() or sys.version_info[:2] == (3, 12):
+        pytest.skip("needs a shared libpython whose ctypes can be imported twice")
+    lives = [f"import late; late.{life}()" for life in ("first_life", "second_life")]
+    env = {"PYTHONPATH": Path(__file__).parent / "hosts", "PYTHONHOME": sys.base_prefix}
+    result = run_guarded([build.tests / "shutdown" / "embedder", libpython, *lives], env)
+    assert (result.returncode, result.stderr) == (0, "")
+    assert result.stdout.splitlines() == ["new", "ran", "driver alive"]
+    assert result.checks == WITHHELD
+
+
+def test_racing_shutdowns_fail_bare(fails_bare):
+    fails_bare("racing 1")
+
+
+def test_racing_shutdowns(python, run_guarded, host, long_tests):
+    env = {"CUGUARD_PRINT_LEVEL": None, "SETTLE_MICROSECONDS": "0"}
+
+    def outcome(seed):
+        result = run_guarded(host(f"racing {seed}", python), env, timeout=20)
+        return seed, (result.returncode, result.stdout, result.stderr, result.checks)
+
+    with ThreadPoolExecutor(2) as pool:
+        outcomes = dict(pool.map(outcome, range(1000 if long_tests else 16)))
+    assert {seed: got for seed, got in outcomes.items() if got != (0, "driver alive\n", "", [])} == {}

@@ -1,0 +1,63 @@
+import json
+import subprocess
+import time
+
+import pytest
+
+
+@pytest.fixture
+def first_finding(host, host_env, build, tmp_path):
+    """Runs a host that hangs, until it has been reported."""
+
+    def run(words, env=None):
+        log = tmp_path / "log.jsonl"
+        settings = {"LD_PRELOAD": build.library, "CUGUARD_FORMAT": "json", "CUGUARD_LOG_FILE": log}
+        with subprocess.Popen(host(words), env=host_env | settings | (env or {})) as process:
+            deadline = time.monotonic() + 20
+            while time.monotonic() < deadline and not (log.exists() and "\n" in log.read_text()):
+                time.sleep(0.05)
+            still_hung = process.poll() is None
+            process.kill()
+        assert still_hung
+        return json.loads(log.read_text().splitlines()[0])
+
+    return run
+
+
+@pytest.mark.parametrize("kind", ["extension", "ctypes"])
+def test_deadlock_on_the_gil_is_reported_with_both_sides(kind, first_finding, survives):
+    finding = first_finding(f"stalls synchronize {kind} held")
+    assert finding["check"] == "callback-stalled"
+    assert "GIL" in finding["message"]
+    assert "cuStreamSynchronize" in finding["message"]
+    callback, waiter = map(json.dumps, finding["stacks"])
+    assert "PyGILState_Ensure" in callback
+    assert "stalls.py" in waiter
+    survives(f"stalls synchronize {kind} released", ["ran"])
+
+
+def test_any_other_deadlock_is_reported_after_the_sync_timeout(first_finding):
+    finding = first_finding("stalls native_deadlock", {"CUGUARD_SYNC_TIMEOUT": "1"})
+    assert finding["check"] == "callback-stalled"
+    assert "wait_for_latch" in json.dumps(finding["stacks"][0])
+
+
+def test_a_slow_callback_that_does_not_need_the_gil_is_silent(survives):
+    survives("stalls slow_after_releasing_gil", ["ran"])
+
+
+@pytest.mark.parametrize("kind", ["extension", "ctypes"])
+@pytest.mark.parametrize(("mode", "warnings"), [(3, []), (4, ["stream-destroy-unsynchronized"])])
+def test_stream_destroy_with_a_python_callback_pending(kind, mode, warnings, survives):
+    env = {"CUDA_PYTHON_STREAM_DESTROY_SYNC_MODE": mode, "CUGUARD_EMULATE_LIMITED_MANAGED": 1}
+    lines = ["destroyed", "ran"]
+    survives(f"stalls destroy {kind} held", lines, [*warnings, "stream-sync-timeout"], env=env)
+    survives(f"stalls destroy {kind} released", lines, warnings, env=env)
+
+
+def test_a_destructor_that_calls_the_driver_is_reported_once(survives):
+    lines = ["ran", "ran", "ran", "driver alive"]
+    env = {"SETTLE_MICROSECONDS": 1_000_000}
+    result = survives("stalls destructor_calls driver", lines, ["callback-calls-cuda"], env=env)
+    assert "cuEventQuery" in result.findings[0]["message"]
+    survives("stalls destructor_calls nothing", lines)

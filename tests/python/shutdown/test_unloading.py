@@ -1,0 +1,33 @@
+import pytest
+
+AFTER_UNLOAD = ["callback-after-unload"]
+
+
+@pytest.mark.parametrize("library", ["plugin", "bare_plugin"])
+@pytest.mark.parametrize("role", ["destructor", "host_function"])
+def test_callback_of_a_closed_library(library, role, survives, fails_bare):
+    words = f"unloading pending {library} {role}"
+    fails_bare(f"{words} 1")
+    result = survives(f"{words} 1", ["mapped: False", "driver alive"], AFTER_UNLOAD)
+    assert f"{library}.so+0x" in result.findings[0]["message"]
+    assert "unloading.py" in str(result.findings[0]["stacks"][0])
+    survives(f"{words} 2", ["mapped: True", "ran", "driver alive"])
+
+
+def test_a_library_loaded_again_is_a_new_one(survives):
+    survives("unloading reloaded", ["new", "driver alive"], AFTER_UNLOAD)
+
+
+def test_a_running_callback_keeps_its_library_mapped(survives, fails_bare):
+    fails_bare("unloading running")
+    survives("unloading running", ["ran", "driver alive"], AFTER_UNLOAD)
+
+
+@pytest.mark.parametrize("how", ["release", "synchronize"])
+def test_a_library_may_finish_its_callbacks_while_it_closes(how, survives):
+    survives(f"unloading cleans_up_after_itself {how}", ["ran", "mapped: False"])
+
+
+def test_functions_beyond_the_last_stand_in_still_run(survives):
+    result = survives("unloading many_functions", ["True"])
+    assert len(result.troubles) == 1
