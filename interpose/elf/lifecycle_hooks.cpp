@@ -1,11 +1,15 @@
-// The C library's functions through which libraries and threads come to their end. These run in
-// every process, also before this library's constructors and after its destructors.
+// The C library's functions through which libraries, threads and processes come to their end. These
+// run in every process, also before this library's constructors and after its destructors.
+#include <unistd.h>
+
 #include <atomic>
 #include <cstdlib>
 
 #include "runtime/gate/thread_locals.hpp"
 #include "runtime/gate/unloading.hpp"
 #include "runtime/os/modules.hpp"
+#include "runtime/os/unloads.hpp"
+#include "runtime/report/report.hpp"
 
 namespace {
 
@@ -30,12 +34,14 @@ constinit NextDefinition<int(void*)> next_dlclose("dlclose");
 constinit NextDefinition<void(void*)> next_finalize("__cxa_finalize");
 constinit NextDefinition<int(void (*)(void*), void*, void*)> next_thread_atexit(
     "__cxa_thread_atexit_impl");
+constinit NextDefinition<void(int)> next_exit("_exit");
 
 // The search takes a lock of the loader's that a forked child may have inherited in a locked state.
 [[gnu::constructor]] void find_next_definitions() {
   next_dlclose.get();
   next_finalize.get();
   next_thread_atexit.get();
+  next_exit.get();
 }
 
 struct ThreadLocal {
@@ -56,7 +62,9 @@ extern "C" {
 
 [[gnu::visibility("default")]] int dlclose(void* handle) noexcept {
   const gate::Unloading unloading;
-  return next_dlclose.get()(handle);
+  const int status = next_dlclose.get()(handle);
+  os::recount_unloads();
+  return status;
 }
 
 // Each library calls this to run its static destructors, both when it is closed and at exit.
@@ -77,5 +85,13 @@ extern "C" {
   *record = {destructor, object, module};
   return next_thread_atexit.get()(destroy_thread_local, record, module);
 }
+
+// Shells and Python's multiprocessing children leave this way, past every exit handler.
+[[gnu::visibility("default")]] void _exit(int status) {
+  next_exit.get()(finish_reporting_at_once(status));
+  __builtin_unreachable();
+}
+
+[[gnu::visibility("default")]] void _Exit(int status) noexcept { _exit(status); }
 
 }  // extern "C"

@@ -8,9 +8,8 @@
 namespace cuguard::gate {
 
 struct RunningCallback {
-  const char* what;  // "destructor", "host function", "stream callback"
-  const void* function;
-  Origin* origin;  // null when memory ran out: the callback runs unjudged
+  const char* what;      // "destructor", "host function", "stream callback"
+  const Callee* callee;  // null when memory ran out: the callback runs unjudged
   const char* history_label;
   const Moment* history;
 };

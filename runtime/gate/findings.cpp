@@ -36,19 +36,18 @@ LabelledMoment history(const RunningCallback& callback) {
   return {callback.history_label, *callback.history};
 }
 
-// An unmapped function cannot be symbolized, so it is given as an offset for addr2line.
 Finding after_unload(const RunningCallback& callback) {
-  const Origin& origin = *callback.origin;
-  const auto offset = reinterpret_cast<std::uintptr_t>(callback.function) - origin.module.base;
-  return {Check::callback_after_unload,
-          fmt::format("the driver called a {} at {}+{:#x}, closed {} earlier", callback.what,
-                      library_name(origin), offset, time_since(origin.closed)),
-          action("callback withheld"),
-          {{"closed", origin.closed}, history(callback)}};
+  const Origin& origin = *callback.callee->origin;
+  return {
+      Check::callback_after_unload,
+      fmt::format("the driver called a {} in {}, closed {} earlier", callback.what,
+                  library_name(origin), time_since(origin.closed)),
+      action("callback withheld"),
+      {{"closed", origin.closed}, {"callback", callback.callee->definition}, history(callback)}};
 }
 
 Finding after_shutdown(const RunningCallback& callback) {
-  const Origin& origin = *callback.origin;
+  const Origin& origin = *callback.callee->origin;
   Finding finding{
       Check::teardown_after_shutdown,
       fmt::format("a {} in {} arrived after its Python interpreter had shut down", callback.what,
@@ -56,12 +55,13 @@ Finding after_shutdown(const RunningCallback& callback) {
                   : origin.path.empty()            ? "the program"
                                                    : library_name(origin)),
       action("callback withheld"),
-      {history(callback)},
+      {},
       shutdown_severity()};
-  if (origin.kind != CodeKind::closure) {
-    finding.stacks.insert(finding.stacks.begin(),
-                          {callback.what, Moment::of_function(callback.function)});
+  // A closure has no name, so its place is where it was handed over.
+  if (const Moment& definition = callback.callee->definition) {
+    finding.stacks.push_back({"callback", definition});
   }
+  finding.stacks.push_back(history(callback));
   return finding;
 }
 

@@ -19,10 +19,11 @@ namespace {
 constinit thread_local Activity* last_activity = nullptr;
 
 Activity* announce(const RunningCallback& callback) try {
-  if (callback.origin == nullptr) return nullptr;
+  if (callback.callee == nullptr) return nullptr;
+  const Origin* origin = callback.callee->origin;
   // A closure takes the GIL first thing, in code whose imports are not watched.
-  return process_state<Callbacks>().begin(last_activity, callback.origin, callback.function,
-                                          callback.origin->kind == CodeKind::closure);
+  return process_state<Callbacks>().begin(last_activity, origin, callback.callee->function,
+                                          origin->kind == CodeKind::closure);
 } catch (const std::bad_alloc&) {
   return nullptr;
 }
@@ -36,7 +37,8 @@ Arrival run_if_in_time(const RunningCallback& callback, absl::FunctionRef<void()
   };
   const PythonApi* python = python_api;
   const bool late = python != nullptr && interpreter_phase(*python) != Phase::open;
-  if (const Origin* origin = callback.origin) {
+  if (callback.callee != nullptr) {
+    const Origin* origin = callback.callee->origin;
     const Arrival arrival = judge_arrival({
         .kind = origin->kind,
         .library_is_gone = origin->mapping != Mapping::present && !is_being_closed_here(*origin),
@@ -65,7 +67,7 @@ void pass_through_gate(const RunningCallback& callback, absl::FunctionRef<void()
   Arrival arrival = Arrival::in_time;
   do {
     arrival = run_if_in_time(callback, call);
-  } while (arrival == Arrival::after_unload && wait_for_reprieve(*callback.origin));
+  } while (arrival == Arrival::after_unload && wait_for_reprieve(*callback.callee->origin));
   if (arrival == Arrival::in_time) return;
   report_late_arrival(callback, arrival);
   if (!protects()) call();
@@ -74,12 +76,11 @@ void pass_through_gate(const RunningCallback& callback, absl::FunctionRef<void()
 Destructor admit_destructor(CUhostFn function, void* data) {
   const Callee* callee =
       function != nullptr ? callee_for(reinterpret_cast<const void*>(function)) : nullptr;
-  return {function, data, callee != nullptr ? callee->origin : nullptr};
+  return {function, data, callee};
 }
 
 void run_destructor(const Destructor& destructor, const Moment& created) {
-  pass_through_gate({"destructor", reinterpret_cast<const void*>(destructor.function),
-                     destructor.origin, "created", &created},
+  pass_through_gate({"destructor", destructor.callee, "created", &created},
                     [&] { destructor.function(destructor.data); });
 }
 

@@ -16,7 +16,7 @@ void notice_driver_use();
 struct Destructor {
   CUhostFn function = nullptr;
   void* data = nullptr;
-  struct Origin* origin = nullptr;  // the library or interpreter that the function belongs to
+  const struct Callee* callee = nullptr;  // which library or interpreter the function belongs to
 };
 
 Destructor admit_destructor(CUhostFn function, void* data);

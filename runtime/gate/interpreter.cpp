@@ -7,6 +7,7 @@
 #include "runtime/gate/origins.hpp"
 #include "runtime/os/process.hpp"
 #include "runtime/process_state.hpp"
+#include "runtime/report/python_frames.hpp"
 #include "runtime/settings.hpp"
 
 namespace cuguard::gate {
@@ -72,6 +73,7 @@ void on_handler_dropped(PythonApi::Object*) {
   phase = Phase::closing;
   if (protects()) let_running_callbacks_finish(python);
   phase = Phase::closed;
+  cuguard::python::wait_for_frame_readers();
 }
 
 // The handler does nothing. It is there to own a capsule, whose destructor is the signal.

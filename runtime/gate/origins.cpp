@@ -94,10 +94,11 @@ Callee* find_or_add_callee(Origins& state, const void* function) {
   if (python != nullptr && origin.kind != CodeKind::native && origin.kind != CodeKind::closure) {
     trap_gil_in(origin.module, *python);
   }
+  const Moment definition = origin.module.end != 0 ? Moment::of_function(function) : Moment{};
   const Moment now = Moment::remember();
   const std::lock_guard lock(state.mutex);
   Callee*& entry = state.callees[function];
-  if (!is_usable(entry)) entry = new Callee{function, &origin, now};
+  if (!is_usable(entry)) entry = new Callee{function, &origin, definition, now};
   state.has_callees = true;
   return entry;
 }

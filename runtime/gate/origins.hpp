@@ -35,6 +35,7 @@ struct Origin {
 struct Callee {
   const void* function = nullptr;
   Origin* origin = nullptr;
+  Moment definition;  // taken at once: it cannot be after an unload. Empty for a closure
   Moment first_seen;
   std::array<std::atomic<void*>, 2> stand_in{};  // as a host function, and as a stream callback
 };

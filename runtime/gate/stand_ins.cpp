@@ -46,8 +46,8 @@ class StandIns<void (*)(Arguments...), size> {
 
   [[gnu::noinline]] static void dispatch(Arguments... arguments, std::size_t index) {
     const Callee& callee = *bound_[index];
-    pass_through_gate({is_host_function ? "host function" : "stream callback", callee.function,
-                       callee.origin, "first queued", &callee.first_seen},
+    pass_through_gate({is_host_function ? "host function" : "stream callback", &callee,
+                       "first queued", &callee.first_seen},
                       [&] { function_of(callee)(arguments...); });
   }
 

@@ -8,7 +8,13 @@ import pytest
 
 WITHHELD = ["teardown-after-shutdown"]
 NEEDS_CFFI = pytest.mark.skipif(not importlib.util.find_spec("cffi"), reason="needs cffi")
-KINDS = ["extension", "ctypes", pytest.param("cffi", marks=NEEDS_CFFI), "python_helper", "forwarded"]
+KINDS = [
+    "extension",
+    "ctypes",
+    pytest.param("cffi", marks=NEEDS_CFFI),
+    "python_helper",
+    "forwarded",
+]
 
 
 @pytest.mark.parametrize("kind", KINDS)
@@ -112,4 +118,6 @@ def test_racing_shutdowns(python, run_guarded, host, long_tests):
 
     with ThreadPoolExecutor(2) as pool:
         outcomes = dict(pool.map(outcome, range(1000 if long_tests else 16)))
-    assert {seed: got for seed, got in outcomes.items() if got != (0, "driver alive\n", "", [])} == {}
+    assert {
+        seed: got for seed, got in outcomes.items() if got != (0, "driver alive\n", "", [])
+    } == {}

@@ -9,7 +9,8 @@ def test_callback_of_a_closed_library(library, role, survives, fails_bare):
     words = f"unloading pending {library} {role}"
     fails_bare(f"{words} 1")
     result = survives(f"{words} 1", ["mapped: False", "driver alive"], AFTER_UNLOAD)
-    assert f"{library}.so+0x" in result.findings[0]["message"]
+    assert f"{library}.so" in result.findings[0]["message"]
+    assert "write_line" in str(result.findings[0]["stacks"][1])
     assert "unloading.py" in str(result.findings[0]["stacks"][0])
     survives(f"{words} 2", ["mapped: True", "ran", "driver alive"])
 

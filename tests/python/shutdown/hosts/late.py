@@ -85,7 +85,9 @@ def forked_child():
     stream = start()
     started = threading.Event()
     enqueue(
-        "host_function", stream, *callback("ctypes", lambda: (started.set(), native.wait_for_latch()))
+        "host_function",
+        stream,
+        *callback("ctypes", lambda: (started.set(), native.wait_for_latch())),
     )
     started.wait()
     if os.fork() == 0:
