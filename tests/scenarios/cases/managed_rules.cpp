@@ -1,0 +1,221 @@
+// When the host may touch managed memory on a limited device. Each rule is tried on the fake's
+// limited device and under emulation: broken it is a crash with its explanation, kept it is silent.
+#include "tests/scenarios/harness/scenario.hpp"
+
+using namespace scenarios;
+
+namespace {
+
+// Returns the memory to touch, which is closed when `mistaken` and open otherwise.
+using Rule = volatile int* (*)(bool mistaken);
+
+void declare_rule(const std::string& name, Rule rule, const std::vector<std::string>& words = {}) {
+  for (const Device device : {Device::limited, Device::emulated}) {
+    Scenario("managed/rule/" + name + "/" + name_of(device))
+        .on(device)
+        .bare(Ending::crashes)
+        .guarded(Ending::crashes)
+        .prints("armed")
+        .reports(
+            {"managed-access-while-busy", words, {"accessed", "allocated", "launched"}, "error"})
+        .runs_with_twin([rule](bool mistaken) {
+          volatile int* memory = rule(mistaken);
+          if (mistaken) say("armed");
+          *memory = *memory + 1;
+        });
+  }
+}
+
+// A stream with a kernel that does not use managed memory, and has surely finished.
+CUstream busy_stream(unsigned flags = CU_STREAM_NON_BLOCKING) {
+  CUstream stream = make_stream(flags);
+  volatile int* ran = pinned_int();
+  CHECK(add_one(stream, ran));
+  REQUIRE(eventually([&] { return *ran == 1; }));
+  return stream;
+}
+
+void attach(volatile int* memory, CUstream stream, unsigned flags) {
+  CHECK(cuStreamAttachMemAsync(stream, device_address(memory), 0, flags));
+}
+
+volatile int* attached_int(CUstream stream) {
+  volatile int* memory = managed_int();
+  attach(memory, stream, CU_MEM_ATTACH_SINGLE);
+  CHECK(cuStreamSynchronize(stream));
+  return memory;
+}
+
+// For the rules in which one kind of work makes a stream busy.
+volatile int* after(bool mistaken, const std::function<CUresult(CUstream, CUdeviceptr)>& enqueue) {
+  volatile int* memory = managed_int();
+  CUstream stream = make_stream();
+  CHECK(enqueue(stream, device_address(memory)));
+  if (!mistaken) CHECK(cuStreamSynchronize(stream));
+  return memory;
+}
+
+CUgraph graph_with_a_kernel() {
+  CUstream origin = begin_capture();
+  CHECK(do_nothing(origin));
+  return end_capture(origin);
+}
+
+void declare_kinds_of_work() {
+  declare_rule("kernel",
+               [](bool mistaken) {
+                 return after(mistaken, [](CUstream s, CUdeviceptr) { return do_nothing(s); });
+               },
+               {"do_nothing"});
+  declare_rule("kernel-with-a-configuration",
+               [](bool mistaken) {
+                 return after(mistaken, [](CUstream s, CUdeviceptr) {
+                   const CUlaunchConfig configuration{1, 1, 1, 1, 1, 1, 0, s};
+                   return cuLaunchKernelEx(&configuration, kernel("do_nothing"), nullptr, nullptr);
+                 });
+               },
+               {"do_nothing"});
+  declare_rule("cooperative-kernel", [](bool mistaken) {
+    return after(mistaken, [](CUstream s, CUdeviceptr) {
+      return cuLaunchCooperativeKernel(kernel("do_nothing"), 1, 1, 1, 1, 1, 1, 0, s, nullptr);
+    });
+  });
+  declare_rule("set", [](bool mistaken) {
+    return after(mistaken, [](CUstream s, CUdeviceptr p) { return cuMemsetD32Async(p, 1, 1, s); });
+  });
+  declare_rule("copy", [](bool mistaken) {
+    return after(mistaken, [](CUstream s, CUdeviceptr p) {
+      CUdeviceptr source = 0;
+      CHECK(cuMemAlloc(&source, sizeof(int)));
+      return cuMemcpyDtoDAsync(p, source, sizeof(int), s);
+    });
+  });
+  declare_rule("graph-launched-not-captured", [](bool mistaken) {
+    volatile int* memory = managed_int();
+    CUgraphExec executable = instantiate(graph_with_a_kernel());
+    if (mistaken) CHECK(cuGraphLaunch(executable, nullptr));
+    return memory;
+  });
+}
+
+void declare_proofs() {
+  declare_rule("context-synchronize", [](bool mistaken) {
+    volatile int* memory = managed_int();
+    busy_stream();
+    CUstream last = busy_stream();
+    CHECK(mistaken ? cuStreamSynchronize(last) : cuCtxSynchronize());
+    return memory;
+  });
+  declare_rule("stream-query", [](bool mistaken) {
+    volatile int* memory = managed_int();
+    CUstream stream = make_stream();
+    const HeldWork work(stream);
+    EXPECT(cuStreamQuery(stream), CUDA_ERROR_NOT_READY);
+    work.release();
+    if (!mistaken) REQUIRE(eventually([&] { return cuStreamQuery(stream) == CUDA_SUCCESS; }));
+    return memory;
+  });
+  declare_rule("event-covers-only-earlier-work", [](bool mistaken) {
+    volatile int* memory = managed_int();
+    CUstream stream = busy_stream();
+    CUevent event = make_event();
+    CHECK(cuEventRecord(event, stream));
+    if (mistaken) CHECK(do_nothing(stream));
+    CHECK(cuEventSynchronize(event));
+    return memory;
+  });
+  declare_rule("event-wait-carries-the-proof", [](bool mistaken) {
+    volatile int* memory = managed_int();
+    CUstream first = busy_stream();
+    CUstream second = busy_stream();
+    wait_for(second, first);
+    CHECK(cuStreamDestroy(mistaken ? second : first));
+    CHECK(cuStreamSynchronize(mistaken ? first : second));
+    return memory;
+  });
+  declare_rule("synchronous-copy-covers-blocking-streams", [](bool mistaken) {
+    volatile int* memory = managed_int();
+    CUdeviceptr source = 0;
+    CHECK(cuMemAlloc(&source, sizeof(int)));
+    busy_stream(mistaken ? CU_STREAM_NON_BLOCKING : CU_STREAM_DEFAULT);
+    int copy = 0;
+    CHECK(cuMemcpyDtoH(&copy, source, sizeof copy));
+    return memory;
+  });
+  declare_rule("per-thread-streams-are-separate", [](bool mistaken) {
+    volatile int* memory = managed_int();
+    CHECK(do_nothing(CU_STREAM_PER_THREAD));
+    const auto synchronize = [] { CHECK(cuStreamSynchronize(CU_STREAM_PER_THREAD)); };
+    mistaken ? on_another_thread(synchronize) : synchronize();
+    return memory;
+  });
+  declare_rule("host-function-leaves-its-stream-idle", [](bool mistaken) {
+    static std::atomic<bool> ran{false};
+    volatile int* memory = managed_int();
+    CUstream stream = busy_stream();
+    CHECK(cuLaunchHostFunc(mistaken ? make_stream() : stream, [](void*) { ran = true; }, nullptr));
+    REQUIRE(eventually([] { return ran.load(); }));
+    pause_ms(20);
+    return memory;
+  });
+}
+
+void declare_attachment() {
+  // microsoft/WSL 41483, ml-explore/mlx 3645
+  declare_rule("new-allocation-after-an-unrelated-launch", [](bool mistaken) {
+    busy_stream();
+    CUdeviceptr address = 0;
+    CHECK(allocate_managed(&address, 64, mistaken ? CU_MEM_ATTACH_GLOBAL : CU_MEM_ATTACH_HOST));
+    return reinterpret_cast<volatile int*>(address);
+  });
+  declare_rule("attached-to-one-stream", [](bool mistaken) {
+    CUstream own = make_stream();
+    volatile int* memory = attached_int(own);
+    CHECK(do_nothing(mistaken ? own : make_stream()));
+    return memory;
+  });
+  declare_rule("attaching-is-stream-ordered", [](bool mistaken) {
+    volatile int* memory = managed_int();
+    CUstream stream = make_stream();
+    const HeldWork work(stream);
+    attach(memory, stream, CU_MEM_ATTACH_HOST);
+    if (mistaken) return memory;
+    work.release();
+    CHECK(cuStreamSynchronize(stream));
+    CHECK(do_nothing(stream));
+    return memory;
+  });
+  declare_rule("attachment-reverts-with-its-stream", [](bool mistaken) {
+    CUstream own = make_stream();
+    volatile int* memory = attached_int(own);
+    if (mistaken) CHECK(cuStreamDestroy(own));
+    CHECK(cuCtxSynchronize());
+    busy_stream();
+    return memory;
+  });
+}
+
+}  // namespace
+
+SCENARIOS {
+  declare_kinds_of_work();
+  declare_proofs();
+  declare_attachment();
+
+  // cuda.h: work queued behind a host function does not make its stream busy until it returns.
+  for (const Device device : {Device::limited, Device::emulated}) {
+    Scenario("managed/rule/host-function-finds-its-stream-idle/" + name_of(device))
+        .on(device)
+        .runs([] {
+          volatile int* memory = managed_int();
+          CUstream stream = make_stream();
+          const HeldWork work(stream, memory);
+          const CUhostFn times_ten = [](void* value) { *static_cast<int*>(value) *= 10; };
+          CHECK(cuLaunchHostFunc(stream, times_ten, const_cast<int*>(memory)));
+          CHECK(add_one(stream, memory));
+          work.release();
+          CHECK(cuStreamSynchronize(stream));
+          REQUIRE(*memory == 11);
+        });
+  }
+}

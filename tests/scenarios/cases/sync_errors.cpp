@@ -1,0 +1,61 @@
+// An error that a sync mode runs into is not hidden from the host, and the stream still goes.
+#include "tests/scenarios/harness/scenario.hpp"
+
+using namespace scenarios;
+
+SCENARIOS {
+  // These errors are not sticky: if cuguard swallowed one, the host would never learn of it.
+  for (const int mode : {0, 1, 3}) {
+    Scenario scenario("sync/error-is-not-hidden/mode-" + std::to_string(mode));
+    if (mode != 0) scenario.bare(Ending::fails).tolerates("stream-destroy-unsynchronized");
+    scenario.needs(fake_driver)
+        .on(mode == 1 ? Device::full : Device::limited)
+        .sync_mode(mode)
+        .set("FAKE_CUDA_FAIL",
+             "cuStreamQuery:1:ECC_UNCORRECTABLE,cuStreamSynchronize:1:ECC_UNCORRECTABLE,"
+             "cuEventQuery:1:ECC_UNCORRECTABLE,cuEventSynchronize:1:ECC_UNCORRECTABLE")
+        .runs([mode] {
+          CUstream stream = make_stream();
+          CHECK(do_nothing(stream));
+          if (mode != 0) return EXPECT(cuStreamDestroy(stream), CUDA_ERROR_ECC_UNCORRECTABLE);
+          // Mode 0 made no query and no wait: the injected errors are still to come.
+          CHECK(cuStreamDestroy(stream));
+          EXPECT(cuStreamQuery(nullptr), CUDA_ERROR_ECC_UNCORRECTABLE);
+          EXPECT(cuStreamSynchronize(nullptr), CUDA_ERROR_ECC_UNCORRECTABLE);
+        });
+  }
+
+  Scenario("sync/error-does-not-stop-the-destroy")
+      .needs(fake_driver)
+      .sync_mode(1)
+      .set("FAKE_CUDA_FAIL", "cuStreamQuery:1:ECC_UNCORRECTABLE")
+      .bare(Ending::crashes)
+      .reports({"double-destroy"})
+      .runs([] {
+        CUstream stream = make_stream();
+        cuStreamDestroy(stream);
+        EXPECT(cuStreamDestroy(stream), CUDA_ERROR_INVALID_HANDLE);
+      });
+
+  Scenario("sync/failed-kernel-is-not-hidden")
+      .on(Device::limited)
+      .sync_mode(3)
+      .bare(Ending::unspecified)
+      .runs([] {
+        CUstream stream = make_stream();
+        const HeldWork work(stream, nullptr);
+        work.release_soon();
+        EXPECT(cuStreamDestroy(stream), CUDA_ERROR_ILLEGAL_ADDRESS);
+        EXPECT(cuCtxSynchronize(), CUDA_ERROR_ILLEGAL_ADDRESS);
+      });
+
+  Scenario("sync/failed-destroy-leaves-the-stream-alive")
+      .needs(fake_driver)
+      .set("FAKE_CUDA_FAIL", "cuStreamDestroy:1:UNKNOWN")
+      .runs([] {
+        CUstream stream = make_stream();
+        EXPECT(cuStreamDestroy(stream), CUDA_ERROR_UNKNOWN);
+        CHECK(cuStreamSynchronize(stream));
+        CHECK(cuStreamDestroy(stream));
+      });
+}

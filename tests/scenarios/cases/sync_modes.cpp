@@ -1,0 +1,151 @@
+// What each sync mode does when a stream is destroyed with work in flight.
+#include "tests/scenarios/harness/scenario.hpp"
+
+using namespace scenarios;
+
+namespace {
+
+const char* const mode_variable = "CUDA_PYTHON_STREAM_DESTROY_SYNC_MODE";
+const Report warning{.check = "stream-destroy-unsynchronized",
+                     .stacks = {{"destroyed", "destroy_busy"}, {"created", "make_stream"}},
+                     .severity = "warning"};
+
+// Work that the destroy must not wait for is released only after it.
+void destroy_busy(CUstream stream, const HeldWork& work, bool waits) {
+  if (waits) work.release_soon();
+  CHECK(cuStreamDestroy(stream));
+  REQUIRE(work.is_done() == waits);
+  work.release();
+  REQUIRE(eventually([&] { return work.is_done(); }));
+}
+
+void destroy_new_busy_stream(bool waits) {
+  CUstream stream = make_stream();
+  destroy_busy(stream, HeldWork(stream), waits);
+}
+
+void declare_table() {
+  for (const Device device : {Device::full, Device::limited, Device::emulated}) {
+    for (int mode = 0; mode <= 4; ++mode) {
+      const bool limited = device != Device::full;
+      const bool warns = mode == 1 || (limited && (mode == 2 || mode == 4));
+      const bool waits = limited && mode >= 3;
+      Scenario scenario("sync/mode-" + std::to_string(mode) + "/" + name_of(device));
+      scenario.on(device).sync_mode(mode).in_self_test(device == Device::emulated);
+      if (warns) scenario.reports(warning);
+      if (waits) scenario.bare(Ending::fails);
+      if (!warns && !waits) {
+        scenario.runs([] { destroy_new_busy_stream(false); });
+        continue;
+      }
+      scenario.runs_with_twin([waits](bool mistaken) {
+        if (mistaken) return destroy_new_busy_stream(waits);
+        CUstream stream = make_stream();
+        CHECK(do_nothing(stream));
+        CHECK(cuStreamSynchronize(stream));
+        CHECK(cuStreamDestroy(stream));
+        CHECK(cuStreamDestroy(make_stream()));
+      });
+    }
+  }
+}
+
+void declare_two_devices() {
+  for (const int owner : {0, 1}) {
+    const bool limited = owner == 1;
+    Scenario scenario(std::string("sync/judged-by-own-device/") + (limited ? "limited" : "full"));
+    if (limited) scenario.bare(Ending::fails).reports(warning);
+    scenario.needs(fake_driver)
+        .set("FAKE_CUDA_DEVICES", "2")
+        .set("FAKE_CUDA_CONCURRENT_MANAGED_ACCESS", "1,0")
+        .sync_mode(4)
+        .cold()
+        .runs([owner, limited] {
+          use_device(owner);
+          CUstream stream = make_stream();
+          const HeldWork work(stream);
+          CUcontext other = use_device(1 - owner);
+          destroy_busy(stream, work, limited);
+          REQUIRE(current_context() == other);
+        });
+  }
+}
+
+void declare_values() {
+  for (const char* value : {"5", "-1", "fast", "1.5", "4x", "4294967300"}) {
+    Scenario(std::string("sync/bad-value/") + value)
+        .on(Device::emulated)
+        .set(mode_variable, value)
+        .complains({mode_variable, value, "0, 1, 2, 3"})
+        .runs([] { destroy_new_busy_stream(false); });
+  }
+  Scenario("sync/empty-value").on(Device::emulated).set(mode_variable, "").runs([] {
+    destroy_new_busy_stream(false);
+  });
+  Scenario("sync/value-with-spaces-and-cr")
+      .on(Device::emulated)
+      .set(mode_variable, " 4 \r")
+      .reports(warning)
+      .runs([] { destroy_new_busy_stream(true); });
+}
+
+}  // namespace
+
+SCENARIOS {
+  declare_table();
+  declare_two_devices();
+  declare_values();
+
+  Scenario("sync/emulation-reads-as-limited").on(Device::emulated).in_self_test().runs([] {
+    REQUIRE(device_is_limited());
+  });
+
+  Scenario("sync/no-current-context").on(Device::emulated).sync_mode(4).reports(warning).runs([] {
+    CUstream stream = make_stream();
+    const HeldWork work(stream);
+    CHECK(cuCtxSetCurrent(nullptr));
+    destroy_busy(stream, work, true);
+    REQUIRE(current_context() == nullptr);
+  });
+
+  Scenario("sync/waits-for-no-other-stream").on(Device::emulated).sync_mode(3).runs([] {
+    const HeldWork unrelated(make_stream());
+    destroy_new_busy_stream(true);
+    REQUIRE(!unrelated.is_done());
+    unrelated.release();
+    CHECK(cuCtxSynchronize());
+  });
+
+  Scenario("sync/warns-once-for-each-place")
+      .sync_mode(1)
+      .reports({.check = warning.check, .times = 2})
+      .runs([] {
+        for (int round = 0; round < 3; ++round) destroy_new_busy_stream(false);
+        destroy_new_busy_stream(false);
+      });
+
+  Scenario("sync/default-streams-cannot-be-destroyed").on(Device::emulated).sync_mode(4).runs([] {
+    const HeldWork work(CU_STREAM_LEGACY);
+    for (CUstream stream : {CUstream{}, CU_STREAM_LEGACY, CU_STREAM_PER_THREAD}) {
+      EXPECT(cuStreamDestroy(stream), CUDA_ERROR_INVALID_HANDLE);
+    }
+    work.release();
+    CHECK(cuCtxSynchronize());
+  });
+
+  for (const Device device : {Device::limited, Device::emulated}) {
+    Scenario("sync/finished-but-never-synchronized/" + name_of(device))
+        .on(device)
+        .sync_mode(2)
+        .reports({warning.check})
+        .runs_with_twin([](bool mistaken) {
+          CUstream stream = make_stream();
+          const HeldWork work(stream);
+          work.release();
+          REQUIRE(eventually([&] { return work.is_done(); }));
+          pause_ms(20);
+          if (!mistaken) CHECK(cuCtxSynchronize());
+          CHECK(cuStreamDestroy(stream));
+        });
+  }
+}

@@ -1,0 +1,38 @@
+#include <CLI/App.hpp>
+#include <CLI/Config.hpp>
+#include <CLI/Formatter.hpp>
+#include <cstdio>
+
+#include "tests/scenarios/harness/runner.hpp"
+
+int main(int argc, char** argv) {
+  scenarios::Options options;
+  std::string body;
+  bool expect_hang = false;
+
+  CLI::App app("Runs small CUDA programs, bare and guarded, on the driver that the system finds.");
+  app.add_option("names", options.filters, "Only the scenarios whose names contain one of these");
+  CLI::Option* library =
+      app.add_option("--library", options.library, "cuguard's library; without it, only bare runs")
+          ->check(CLI::ExistingFile);
+  app.add_flag("--self-test", options.self_test, "Only the main scenarios, and only guarded")
+      ->needs(library);
+  app.add_option("--emulator", options.emulator, "The command that runs this program's kind")
+      ->delimiter(' ')
+      ->allow_extra_args(false);
+  app.add_option("-j,--jobs", options.jobs, "Scenarios at a time")->check(CLI::Range(1, 256));
+  app.add_option("--timeout", options.timeout_seconds, "Seconds for each run")
+      ->check(CLI::Range(1, 100'000));
+  app.add_flag("-v,--verbose", options.verbose, "Show every scenario, with what it reported");
+  app.add_flag("--list", options.list, "Print the names and run nothing");
+  app.add_option("--run", body, "Run this one body here, with the settings of the environment");
+  app.add_flag("--expect-hang", expect_hang)->group("");
+  CLI11_PARSE(app, argc, argv);
+
+  try {
+    return body.empty() ? scenarios::run_suite(options) : scenarios::run_body(body, expect_hang);
+  } catch (const std::exception& error) {
+    std::fprintf(stderr, "cuguard-scenarios: %s\n", error.what());
+    return 2;
+  }
+}

@@ -1,0 +1,127 @@
+#include "tests/scenarios/harness/scenario.hpp"
+
+#include <cstdlib>
+#include <fstream>
+
+namespace scenarios {
+namespace {
+
+constexpr Need full_device{"a device with concurrent managed access",
+                           [](const Machine& machine) { return !machine.limited; }};
+
+}  // namespace
+
+constexpr Need fake_driver{"the fake driver", [](const Machine& machine) { return machine.fake; }};
+constexpr Need cuda_13{"a CUDA 13 driver",
+                       [](const Machine& machine) { return machine.driver_version >= 13000; }};
+
+Stack from_another_thread(const char* label, const char* function) {
+  Stack stack(label, function);
+  stack.other_thread = true;
+  return stack;
+}
+
+Scenario& Scenario::set(const std::string& variable, const std::string& value) {
+  settings.emplace_back(variable, value);
+  return *this;
+}
+
+Scenario& Scenario::sync_mode(int mode) {
+  return set("CUDA_PYTHON_STREAM_DESTROY_SYNC_MODE", std::to_string(mode));
+}
+
+Scenario& Scenario::on(Device kind) {
+  if (kind == Device::full) needs(full_device);
+  if (kind == Device::limited) needs(fake_driver).set("FAKE_CUDA_CONCURRENT_MANAGED_ACCESS", "0");
+  if (kind == Device::emulated) {
+    set("CUGUARD_EMULATE_LIMITED_MANAGED", "1");
+    has_bare_run = false;
+  }
+  return *this;
+}
+
+Scenario& Scenario::needs(const Need& need) {
+  requirements.push_back(need);
+  return *this;
+}
+
+Scenario& Scenario::cold() {
+  starts_cold = true;
+  return *this;
+}
+
+Scenario& Scenario::in_self_test(bool included) {
+  self_test = included;
+  return *this;
+}
+
+Scenario& Scenario::bare(Ending ending) {
+  expected.bare = ending;
+  return *this;
+}
+
+Scenario& Scenario::guarded(Ending ending) {
+  expected.guarded = ending;
+  return *this;
+}
+
+Scenario& Scenario::reports(const Report& report) {
+  expected.reports.push_back(report);
+  return *this;
+}
+
+Scenario& Scenario::tolerates(const std::string& check) {
+  expected.tolerated.push_back(check);
+  return *this;
+}
+
+Scenario& Scenario::complains(const std::vector<std::string>& words) {
+  expected.trouble = words;
+  return *this;
+}
+
+Scenario& Scenario::counts(const std::string& call, int times) {
+  if (expected.calls.empty()) set("CUGUARD_PRINT_LEVEL", "note");
+  expected.calls.emplace_back(call, times);
+  return *this;
+}
+
+Scenario& Scenario::prints(const std::string& text) {
+  expected.output = text;
+  return *this;
+}
+
+void Scenario::runs(const std::function<void()>& program) {
+  body = program;
+  all_scenarios().push_back(*this);
+}
+
+void Scenario::runs_with_twin(const std::function<void(bool)>& program) {
+  runs([program] { program(true); });
+  name += "/twin";
+  expected = {};
+  runs([program] { program(false); });
+}
+
+std::vector<Scenario>& all_scenarios() {
+  static std::vector<Scenario> scenarios;
+  return scenarios;
+}
+
+std::string name_of(Device device) {
+  constexpr const char* names[] = {"any", "full", "limited", "emulated"};
+  return names[static_cast<int>(device)];
+}
+
+bool has_reported(const std::string& check) {
+  const char* path = std::getenv("CUGUARD_LOG_FILE");
+  std::ifstream log(path != nullptr ? path : "");
+  for (std::string line; std::getline(log, line);) {
+    if (line.find('"' + check + '"') != std::string::npos) return true;
+  }
+  return false;
+}
+
+int rounds(int quick) { return std::getenv("LONG_TESTS") != nullptr ? 20 * quick : quick; }
+
+}  // namespace scenarios

@@ -1,0 +1,45 @@
+// What the scenarios and their runner need of the operating system.
+#pragma once
+
+#include <chrono>
+#include <map>
+#include <string>
+#include <vector>
+
+namespace scenarios::os {
+
+using Environment = std::map<std::string, std::string>;
+
+struct Command {
+  std::vector<std::string> words;
+  std::vector<std::string> emulator;  // goes in front of the words, when the system cannot run them
+  Environment environment;            // the whole of it
+  std::string guard_library;          // empty for a bare run
+  std::string output_file;            // takes both standard output and standard error
+  std::chrono::seconds timeout;
+};
+
+struct Exit {
+  enum Kind { returned, faulted, aborted, killed, timed_out } kind;
+  int status = 0;
+};
+
+// Runs the command to its end, with no core dump and with freed heap memory overwritten, so that
+// a use after free shows. Callable from several threads. Throws when it cannot start.
+Exit run(const Command& command);
+
+Environment environment();
+std::string executable_path();
+unsigned thread_id();
+
+void* open_library(const std::string& path);
+void* open_driver();
+void close_library(void* library);
+void* find_symbol(void* library, const char* name);
+// The name, without its folder, of the file that holds the address.
+std::string module_of(const void* address);
+
+// Whether the CPU may read there, found out without a fault.
+bool is_readable(const void* address);
+
+}  // namespace scenarios::os
