@@ -1,8 +1,8 @@
 // What libcuda.so.1 is on WSL: a loader that opens the driver by path and looks each call up in it.
 // The resolver is passed on like any other call, so it answers with the inner driver's addresses.
+// All lookups are made at load time, so that no call disturbs the host's dlerror.
 #include <dlfcn.h>
 
-#include <atomic>
 #include <filesystem>
 
 #include "cuda_abi.hpp"
@@ -10,26 +10,26 @@
 
 namespace {
 
-// Found at load time, since the host may change its directory before its first call.
-const auto& inner_path = *new std::filesystem::path([] {
+void* open_inner_driver() {
   static const char in_this_file = 0;
   Dl_info self{};
   dladdr(&in_this_file, &self);
-  return std::filesystem::absolute(self.dli_fname).replace_filename(FAKE_INNER_DRIVER);
-}());
+  const auto path = std::filesystem::absolute(self.dli_fname).replace_filename(FAKE_INNER_DRIVER);
+  return dlopen(path.c_str(), RTLD_NOW | RTLD_LOCAL);
+}
 
-[[gnu::noinline]] void* inner_function(std::atomic<void*>& known, const char* symbol) {
-  if (void* function = known.load()) return function;
-  void* driver = dlopen(inner_path.c_str(), RTLD_NOW | RTLD_LOCAL);
-  return known = driver ? dlsym(driver, symbol) : nullptr;
+void* const inner_driver = open_inner_driver();
+
+void* inner_function(const char* symbol) {
+  return inner_driver ? dlsym(inner_driver, symbol) : nullptr;
 }
 
 }  // namespace
 
-#define FAKE_FORWARD(symbol, implementation, since, arity, rule)                              \
-  FAKE_EXPORT(symbol, arity) {                                                                \
-    static std::atomic<void*> known;                                                          \
-    const auto inner = reinterpret_cast<decltype(&::symbol)>(inner_function(known, #symbol)); \
-    return inner ? inner(FAKE_ARGUMENTS(symbol, arity)) : CUDA_ERROR_NO_DEVICE;               \
+#define FAKE_FORWARD(symbol, implementation, since, arity, rule)                \
+  static void* const inner_##symbol = inner_function(#symbol);                  \
+  FAKE_EXPORT(symbol, arity) {                                                  \
+    const auto inner = reinterpret_cast<decltype(&::symbol)>(inner_##symbol);   \
+    return inner ? inner(FAKE_ARGUMENTS(symbol, arity)) : CUDA_ERROR_NO_DEVICE; \
   }
 FAKE_ENTRY_POINTS(FAKE_FORWARD)
