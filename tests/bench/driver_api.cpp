@@ -5,8 +5,10 @@
 
 // The second macro lets cuda.h add its version suffix before the name is quoted.
 #define ENTRY(name) ENTRY_AS_EXPORTED(name)
+// NOLINTBEGIN(bugprone-macro-parentheses): the name is being declared
 #define ENTRY_AS_EXPORTED(name) \
   decltype(&::name) name = reinterpret_cast<decltype(&::name)>(find_(library_, #name))
+// NOLINTEND(bugprone-macro-parentheses)
 
 namespace bench {
 namespace {
