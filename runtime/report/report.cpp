@@ -47,11 +47,7 @@ void with_ledger(absl::FunctionRef<void(Ledger&)> use) {
 }
 
 void tell_launcher(const char* file_name) {
-  if (run_state_folder == nullptr) {
-    const char* folder = os::environment_variable(run_state::variable);
-    if (folder == nullptr || *folder == '\0') return;
-    run_state_folder = new std::string(folder);  // the host may clear its environment later
-  }
+  if (run_state_folder == nullptr) return;
   // It fails once the launcher has gone, and then nobody is listening.
   std::ignore = os::append_to_file(os::resolve_path(*run_state_folder, file_name),
                                    [](bool) { return std::string(); });
@@ -90,6 +86,9 @@ int finish_at_exit(int status) {
 
 [[gnu::constructor]] void prepare_for_exit() {
   os::run_at_exit(finish_at_exit);
+  // Copied now, since the host may clear its environment.
+  const char* folder = os::environment_variable(run_state::variable);
+  if (folder != nullptr && *folder != '\0') run_state_folder = new std::string(folder);
   const char* text = os::environment_variable(exit_code_variable);
   if (text == nullptr) return;
   Settings early;
