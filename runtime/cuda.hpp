@@ -7,3 +7,29 @@
 #include <cuda.h>
 
 static_assert(CUDA_VERSION >= 13000, "cuguard is built with the headers of CUDA 13 or later");
+
+// Entry points newer than the oldest headers that the project builds with.
+#if CUDA_VERSION < 13050
+struct CUDA_FABRIC_COPY_BATCH_OP_st;
+#if CUDA_VERSION < 13030
+using CUgraphRecaptureCallback = void (*)();
+#endif
+extern "C" {
+CUresult cuGraphGetId(CUgraph, unsigned*);
+CUresult cuGraphExecGetId(CUgraphExec, unsigned*);
+CUresult cuGraphNodeGetLocalId(CUgraphNode, unsigned*);
+CUresult cuGraphNodeGetToolsId(CUgraphNode, unsigned long long*);
+CUresult cuGraphNodeGetContainingGraph(CUgraphNode, CUgraph*);
+CUresult cuGraphNodeGetParams(CUgraphNode, CUgraphNodeParams*);
+decltype(cuGraphNodeSetParams) cuGraphNodeSetParams_v2;
+decltype(cuGraphAddNode_v2) cuGraphAddNode_v3;
+CUresult cuStreamGetDevResource(CUstream, CUdevResource*, CUdevResourceType);
+CUresult cuStreamBeginRecaptureToGraph(CUstream, CUstreamCaptureMode, CUgraph,
+                                       CUgraphRecaptureCallback, void*);
+CUresult cuLaunchHostFunc_v2(CUstream, CUhostFn, void*, unsigned);
+CUresult cuMemcpyWithAttributesAsync(CUdeviceptr, CUdeviceptr, size_t, CUmemcpyAttributes*,
+                                     CUstream);
+CUresult cuMemcpy3DWithAttributesAsync(CUDA_MEMCPY3D_BATCH_OP*, unsigned long long, CUstream);
+CUresult cuFabricCpyBatchAsync(size_t, CUDA_FABRIC_COPY_BATCH_OP_st*, unsigned long long, CUstream);
+}
+#endif

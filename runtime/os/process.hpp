@@ -1,6 +1,8 @@
 // This process, its threads and its clock.
 #pragma once
 
+#include <atomic>
+#include <chrono>
 #include <cstdint>
 #include <functional>
 
@@ -18,16 +20,24 @@ void run_in_forked_child(void (*function)());
 // Starts a detached thread that takes none of the host's signals. Throws std::system_error.
 void start_thread(const char* name, std::function<void()> body);
 
+// Sleeps while `word` holds `value`, and may wake early. Both are async-signal-safe.
+void wait_for_change(const std::atomic<std::uint32_t>& word, std::uint32_t value,
+                     std::chrono::milliseconds limit);
+void wake_waiters(const std::atomic<std::uint32_t>& word);
+
 // Puts back errno (and on Windows the last error) when it goes out of scope.
 class KeepLastError {
  public:
-  KeepLastError();
-  ~KeepLastError();
+  KeepLastError() { save(); }
+  ~KeepLastError() { restore(); }
   KeepLastError(const KeepLastError&) = delete;
   KeepLastError& operator=(const KeepLastError&) = delete;
 
+  void save();
+  void restore() const;
+
  private:
-  int errno_value_;
+  int errno_value_ = 0;
   [[maybe_unused]] std::uint32_t system_error_ = 0;
 };
 

@@ -12,6 +12,12 @@ namespace cuguard::os {
 // Stops when `visit` returns true. The loader's list is locked meanwhile: `visit` must not throw.
 void for_each_module(absl::FunctionRef<bool(const Module&)> visit);
 
+// Not strcmp: a sanitizer's strcmp cannot run until the sanitizer has made its own dlsym calls.
+inline bool same_text(const char* left, const char* right) {
+  for (; *left != 0 && *left == *right; ++left) ++right;
+  return *left == *right;
+}
+
 // The value of a dynamic tag, or 0.
 ElfW(Xword) dynamic_value(const Module& module, ElfW(Sxword) tag);
 

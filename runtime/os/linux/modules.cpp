@@ -1,7 +1,5 @@
 #include <algorithm>
-#include <cstring>
 #include <span>
-#include <string_view>
 
 #include "runtime/os/linux/elf.hpp"
 
@@ -23,10 +21,10 @@ Module describe(const dl_phdr_info& info) {
 }
 
 // Both walks give the index of the first symbol in the name's hash chain that matches, or 0.
-std::uint32_t walk_gnu_hash(const std::uint32_t* table, std::string_view name,
+std::uint32_t walk_gnu_hash(const std::uint32_t* table, const char* name,
                             absl::FunctionRef<bool(std::uint32_t)> matches) {
   std::uint32_t hash = 5381;
-  for (const unsigned char letter : name) hash = hash * 33 + letter;
+  for (; *name != 0; ++name) hash = hash * 33 + static_cast<unsigned char>(*name);
   const std::uint32_t bucket_count = table[0];
   const std::uint32_t first_hashed = table[1];
   const std::uint32_t* buckets = table + 4 + table[2] * (sizeof(ElfW(Addr)) / 4);
@@ -39,11 +37,11 @@ std::uint32_t walk_gnu_hash(const std::uint32_t* table, std::string_view name,
   return 0;
 }
 
-std::uint32_t walk_sysv_hash(const std::uint32_t* table, std::string_view name,
+std::uint32_t walk_sysv_hash(const std::uint32_t* table, const char* name,
                              absl::FunctionRef<bool(std::uint32_t)> matches) {
   std::uint32_t hash = 0;
-  for (const unsigned char letter : name) {
-    hash = (hash << 4) + letter;
+  for (; *name != 0; ++name) {
+    hash = (hash << 4) + static_cast<unsigned char>(*name);
     hash = (hash ^ ((hash >> 24) & 0xf0)) & 0x0fffffff;
   }
   const std::uint32_t* chains = table + 2 + table[0];
@@ -98,7 +96,7 @@ void* find_export(const Module& module, const char* name) {
     return symbols[index].st_shndx != SHN_UNDEF &&
            ELF64_ST_TYPE(symbols[index].st_info) != STT_GNU_IFUNC &&
            (versions == nullptr || (versions[index] & not_the_default_version) == 0) &&
-           std::strcmp(names + symbols[index].st_name, name) == 0;
+           same_text(names + symbols[index].st_name, name);
   };
   std::uint32_t index = 0;
   if (const auto* gnu = dynamic_table<std::uint32_t>(module, DT_GNU_HASH)) {

@@ -1,5 +1,6 @@
 #include "runtime/os/process.hpp"
 
+#include <linux/futex.h>
 #include <pthread.h>
 #include <sys/syscall.h>
 #include <unistd.h>
@@ -49,7 +50,17 @@ void start_thread(const char* name, std::function<void()> body) {
   }).detach();
 }
 
-KeepLastError::KeepLastError() : errno_value_(errno) {}
-KeepLastError::~KeepLastError() { errno = errno_value_; }
+void wait_for_change(const std::atomic<std::uint32_t>& word, std::uint32_t value,
+                     std::chrono::milliseconds limit) {
+  const timespec span{limit.count() / 1000, limit.count() % 1000 * 1'000'000};
+  syscall(SYS_futex, &word, FUTEX_WAIT_PRIVATE, value, &span);
+}
+
+void wake_waiters(const std::atomic<std::uint32_t>& word) {
+  syscall(SYS_futex, &word, FUTEX_WAKE_PRIVATE, INT32_MAX);
+}
+
+void KeepLastError::save() { errno_value_ = errno; }
+void KeepLastError::restore() const { errno = errno_value_; }
 
 }  // namespace cuguard::os

@@ -1,0 +1,7 @@
+add_library(cuguard_shim SHARED hooks.cpp lookup.cpp)
+target_link_libraries(cuguard_shim PRIVATE cuguard_runtime)
+target_compile_options(cuguard_shim PRIVATE -fvisibility=hidden)
+set_target_properties(cuguard_shim PROPERTIES OUTPUT_NAME cuguard
+                      LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
+
+include(elf/route.cmake)

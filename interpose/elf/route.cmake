@@ -1,0 +1,10 @@
+file(GLOB route_sources CONFIGURE_DEPENDS ${CMAKE_CURRENT_LIST_DIR}/*.cpp)
+target_sources(cuguard_shim PRIVATE ${route_sources})
+
+# A shared libstdc++ would pin the host to the system's version. A static libgcc would abort when an
+# exception crosses a hook.
+set(exports ${CMAKE_CURRENT_LIST_DIR}/exports.map)
+target_link_options(cuguard_shim PRIVATE -static-libstdc++ -shared-libgcc
+                    LINKER:--version-script=${exports},--gc-sections,--as-needed
+                    LINKER:-z,nodelete,-z,noexecstack)
+set_property(TARGET cuguard_shim PROPERTY LINK_DEPENDS ${exports})

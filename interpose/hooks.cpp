@@ -1,0 +1,166 @@
+#include "interpose/hooks.hpp"
+
+#include "interpose/lookup.hpp"
+#include "interpose/signature.hpp"
+#include "runtime/attention.hpp"
+#include "runtime/calls/callbacks.hpp"
+#include "runtime/calls/contexts.hpp"
+#include "runtime/calls/graphs.hpp"
+#include "runtime/calls/intercept.hpp"
+#include "runtime/calls/nodes.hpp"
+#include "runtime/calls/streams.hpp"
+#include "runtime/calls/user_objects.hpp"
+#include "runtime/capture/cleanup.hpp"
+#include "runtime/capture/closing.hpp"
+#include "runtime/capture/watch.hpp"
+#include "runtime/gate/gate.hpp"
+#include "runtime/managed/emulation.hpp"
+#include "runtime/managed/memory.hpp"
+#include "runtime/os/modules.hpp"
+#include "runtime/registry/dead_filter.hpp"
+
+namespace cuguard {
+
+constexpr std::array<EntryPoint, entry_count> entry_points{{
+#define HOOK(symbol, name, declared_as, since, per_thread, effect, handler) \
+  {#symbol,                                                                 \
+   #name,                                                                   \
+   since,                                                                   \
+   per_thread,                                                              \
+   Effect::effect,                                                          \
+   Signature<decltype(::declared_as)>::parameters,                          \
+   Signature<decltype(::declared_as)>::invoke,                              \
+   adapt_handler<decltype(::declared_as), handlers::handler>()},
+#include "interpose/for_each_entry.inc"
+}};
+
+namespace {
+
+using Target = std::atomic<void*>;
+constinit std::array<std::array<Target, hooks_per_entry>, entry_count> targets{};
+
+[[gnu::noinline]] CUresult enter(Target& target, void* const* arguments) {
+  const EntryPoint& entry = entry_points[(&target - targets[0].data()) / hooks_per_entry];
+  void* function = target.load(std::memory_order_relaxed);
+  if (function == nullptr) {
+    function = os::find_next_export(entry.symbol);
+    if (function == nullptr) return CUDA_ERROR_NOT_FOUND;
+    target = function;
+  }
+  if (entry.effect == Effect::lookup) return get_proc_address(entry, function, arguments);
+  return intercept(entry_points, entry, function, arguments);
+}
+
+// Whether a call whose handles are alive can go straight to the driver.
+consteval bool has_shortcut(const EntryPoint& entry) {
+  for (std::size_t index = 0; index < entry.parameters.count; ++index) {
+    const Role role = entry.parameters.roles[index];
+    if (receives_nodes(role)) return false;
+    if (holds_handles(role) && !is_handle(role) && role != Role::launch_config) return false;
+  }
+  return entry.handler == nullptr && !blocks(entry.effect) && entry.effect != Effect::lookup &&
+         entry.effect != Effect::walk_graph;
+}
+
+template <Role role, class Type>
+[[gnu::always_inline]] inline bool may_be_dead([[maybe_unused]] Type argument) {
+  if constexpr (is_handle(role)) {
+    return dead_filter.may_hold(static_cast<Kind>(role), argument);
+  } else if constexpr (role == Role::launch_config) {
+    bool found = false;
+    if (argument == nullptr) return false;
+    for_each_handle_in(
+        *argument, [&](Kind kind, void* handle) { found |= dead_filter.may_hold(kind, handle); });
+    return found;
+  } else {
+    return false;
+  }
+}
+
+// Entry points of one type share all their code but a stub for each hook.
+template <class Function>
+struct Hooks;
+
+template <class... Types>
+struct Hooks<CUresult(Types...)> {
+  [[gnu::noinline]] static CUresult long_way(Types... arguments, Target& target) {
+    const std::array<void*, sizeof...(Types)> addresses{&arguments...};
+    return enter(target, addresses.data());
+  }
+
+  // No lock, no allocation and no write.
+  [[gnu::noinline]] static CUresult short_way(Types... arguments, Target& target) {
+    void* function = target.load(std::memory_order_relaxed);
+    if (function == nullptr || attention::any() || gate::running_callback != nullptr ||
+        (may_be_dead<role_of<Types, Types...>()>(arguments) || ...)) [[unlikely]] {
+      return long_way(arguments..., target);
+    }
+    return reinterpret_cast<CUresult (*)(Types...)>(function)(arguments...);
+  }
+
+  template <EntryId id, std::size_t slot>
+  static CUresult hook(Types... arguments) {
+    constexpr auto index = static_cast<std::size_t>(id);
+    if constexpr (has_shortcut(entry_points[index])) {
+      return short_way(arguments..., targets[index][slot]);
+    } else {
+      return long_way(arguments..., targets[index][slot]);
+    }
+  }
+
+  // A function and not a table of addresses, which every process would pay to relocate.
+  template <EntryId id>
+  static void* address_of(std::size_t slot) {
+    return [slot]<std::size_t... each>(std::index_sequence<each...>) {
+      void* found = nullptr;
+      ((found = slot == each ? reinterpret_cast<void*>(&hook<id, each>) : found), ...);
+      return found;
+    }(std::make_index_sequence<hooks_per_entry>{});
+  }
+};
+
+void* hook_address(std::size_t index, std::size_t slot) {
+  switch (static_cast<EntryId>(index)) {
+#define HOOK(symbol, name, declared_as, ...) \
+  case EntryId::symbol:                      \
+    return Hooks<decltype(::declared_as)>::address_of<EntryId::symbol>(slot);
+#include "interpose/for_each_entry.inc"
+    case EntryId::count:
+      break;
+  }
+  return nullptr;
+}
+
+}  // namespace
+
+// The exported symbols jump through these.
+extern "C" {
+#define HOOK(symbol, name, declared_as, ...)     \
+  extern constexpr auto* cuguard_hook_##symbol = \
+      &Hooks<decltype(::declared_as)>::hook<EntryId::symbol, 0>;
+#include "interpose/for_each_entry.inc"
+}
+
+void* hook_for(const EntryPoint& entry, void* function) {
+  if (function == nullptr) return nullptr;
+  const auto index = static_cast<std::size_t>(&entry - entry_points.data());
+  for (std::size_t slot = 1; slot < hooks_per_entry; ++slot) {
+    void* hook = hook_address(index, slot);
+    void* bound = nullptr;
+    if (function == hook || targets[index][slot].compare_exchange_strong(bound, function) ||
+        bound == function) {
+      return hook;
+    }
+  }
+  // A driver that was unloaded has no more use for its hook.
+  for (std::size_t slot = 1; slot < hooks_per_entry; ++slot) {
+    void* bound = targets[index][slot];
+    if (!os::module_of(bound) && targets[index][slot].compare_exchange_strong(bound, function)) {
+      return hook_address(index, slot);
+    }
+  }
+  stop_tracking();
+  return function;
+}
+
+}  // namespace cuguard

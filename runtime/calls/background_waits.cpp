@@ -1,0 +1,78 @@
+#include "runtime/calls/background_waits.hpp"
+
+#include <list>
+#include <thread>
+
+#include "runtime/driver.hpp"
+#include "runtime/locked.hpp"
+#include "runtime/managed/streams.hpp"
+#include "runtime/os/process.hpp"
+
+namespace cuguard {
+namespace {
+
+struct Waits {
+  std::list<UnfinishedWait> queued;
+  bool thread_runs = false;
+  bool polling = false;  // the thread has taken the waits out of the queue
+};
+
+void release(const UnfinishedWait& wait) {
+  if (wait.stream != nullptr) DRIVER(cuStreamDestroy_v2)(wait.stream);
+  if (wait.event != nullptr) DRIVER(cuEventDestroy_v2)(wait.event);
+}
+
+bool finish_if_done(const UnfinishedWait& wait) {
+  const driver::RelaxedCaptureMode relaxed;
+  const CUresult state = wait.query();
+  if (state == CUDA_ERROR_NOT_READY) return false;
+  if (state == CUDA_SUCCESS) managed::accept(wait.proof);
+  release(wait);
+  return true;
+}
+
+void serve() {
+  for (;; std::this_thread::sleep_for(std::chrono::milliseconds(1))) {
+    std::list<UnfinishedWait> taken;
+    {
+      const Locked<Waits> waits;
+      taken.swap(waits->queued);
+      waits->polling = waits->thread_runs = !taken.empty();
+      if (taken.empty()) return;
+    }
+    taken.remove_if(finish_if_done);
+    const Locked<Waits> waits;
+    waits->queued.splice(waits->queued.begin(), taken);
+    waits->polling = false;
+  }
+}
+
+}  // namespace
+
+CUresult UnfinishedWait::query() const {
+  return stream != nullptr ? DRIVER(cuStreamQuery)(stream) : DRIVER(cuEventQuery)(event);
+}
+
+void finish_in_background(const UnfinishedWait& wait) {
+  std::list<UnfinishedWait> entry{wait};
+  const Locked<Waits> waits;
+  if (!waits->thread_runs) os::start_thread("cuguard-wait", serve);
+  waits->thread_runs = true;
+  waits->queued.splice(waits->queued.end(), entry);
+}
+
+void cancel_background_waits(CUcontext context) {
+  std::list<UnfinishedWait> cancelled;
+  for (;; std::this_thread::yield()) {
+    const Locked<Waits> waits;
+    if (waits->polling) continue;
+    for (auto next = waits->queued.begin(); next != waits->queued.end();) {
+      const auto wait = next++;
+      if (wait->context == context) cancelled.splice(cancelled.end(), waits->queued, wait);
+    }
+    break;
+  }
+  for (const UnfinishedWait& wait : cancelled) release(wait);
+}
+
+}  // namespace cuguard

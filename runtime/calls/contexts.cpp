@@ -1,0 +1,279 @@
+#include "runtime/calls/contexts.hpp"
+
+#include <fmt/core.h>
+
+#include "runtime/attention.hpp"
+#include "runtime/calls/background_waits.hpp"
+#include "runtime/calls/lifetime.hpp"
+#include "runtime/capture/closing.hpp"
+#include "runtime/driver.hpp"
+#include "runtime/managed/streams.hpp"
+#include "runtime/settings.hpp"
+
+namespace cuguard {
+namespace {
+
+using Origin = ContextState::Origin;
+
+// Contexts are few, and are found by device as well as by handle.
+struct ContextList {
+  std::vector<Ref> contexts;
+};
+
+void record_context(CUcontext handle, CUdevice device, Origin origin, const Moment& created) {
+  int concurrent = 1;
+  DRIVER(cuDeviceGetAttribute)(&concurrent, CU_DEVICE_ATTRIBUTE_CONCURRENT_MANAGED_ACCESS, device);
+  const bool emulated = concurrent != 0 && settings().emulate_limited_managed;
+  const bool limited = concurrent == 0 || emulated;
+  if (limited) attention::set(attention::limited_device, true);
+
+  const Locked<Tracker> tracker;
+  Record* record = tracker->registry.find_live(Kind::context, handle);
+  if (record == nullptr || origin == Origin::created || origin == Origin::green) {
+    record = &tracker->registry.add(Kind::context, handle, nullptr, created);
+    std::vector<Ref>& contexts = process_state<ContextList>().contexts;
+    std::erase_if(contexts, [](const Ref& ref) { return ref.get() == nullptr; });
+    contexts.push_back(record->ref());
+    record->state = ContextState{device, origin, limited, emulated};
+  }
+  if (origin == Origin::primary) {
+    record->as<ContextState>().origin = origin;
+    ++record->as<ContextState>().retains;
+  }
+}
+
+// The device's primary context, and any context of unknown origin that may be it.
+std::vector<Ref> primary_candidates(CUdevice device) {
+  std::vector<Ref> found;
+  for (const Ref& ref : process_state<ContextList>().contexts) {
+    Record* record = ref.get();
+    if (record == nullptr) continue;
+    const ContextState& state = record->as<ContextState>();
+    if (state.device == device && state.origin <= Origin::primary) found.push_back(ref);
+  }
+  return found;
+}
+
+enum class Fate { survived, ended, unknown };
+
+// Brackets a call that may end a context. What is created while the call runs may belong to the
+// context's next life, so only older handles are taken for dead.
+class Closing {
+ public:
+  Closing(Call& call, Ref context, bool certain) : call_(call), context_(context) {
+    std::vector<Shell> shells;
+    {
+      const Locked<Tracker> tracker;
+      Record* record = context.get();
+      if (record == nullptr) return;
+      handle_ = static_cast<CUcontext>(record->handle);
+      ++record->as<ContextState>().closers;
+      newest_ = record->first_owned != nullptr ? record->first_owned->generation : 0;
+      shells = tracker->registry.take_shells_in(*record);
+    }
+    destroy_shells_before_context_ends(shells);
+    cancel_background_waits(handle_);
+    if (certain) capture::prepare_for_context_end(call, handle_);
+  }
+
+  void finish(Fate fate) {
+    if (handle_ == nullptr) return;
+    if (fate != Fate::survived) {
+      capture::context_ended(call_, handle_);
+      managed::context_ended(handle_);
+    }
+    const Death death = call_.death("with its context");
+    const Locked<Tracker> tracker;
+    Record* context = context_.get();
+    if (context == nullptr) return;
+    const Origin origin = context->as<ContextState>().origin;
+    --context->as<ContextState>().closers;
+    if (fate == Fate::survived) return;
+    if (origin == Origin::unknown) fate = Fate::unknown;
+
+    std::vector<Record*> owned;
+    for (Record* each = context->first_owned; each != nullptr; each = each->next_sibling) {
+      owned.push_back(each);
+    }
+    // Oldest first, so that the quarantine keeps the newest.
+    for (auto each = owned.rbegin(); each != owned.rend(); ++each) {
+      Record& record = **each;
+      // Only the streams of a green context die with it.
+      const bool spared = origin == Origin::green && record.kind != Kind::stream;
+      if (fate == Fate::unknown || spared || record.generation > newest_) {
+        tracker->registry.forget(record);
+      } else if (origin == Origin::green) {
+        tracker->registry.retire(record, {death.moment, death.call, with_green_context});
+      } else {
+        tracker->registry.retire(record, death);
+      }
+    }
+    if (origin != Origin::primary) tracker->registry.forget(*context);
+  }
+
+ private:
+  Call& call_;
+  Ref context_;
+  CUcontext handle_ = nullptr;
+  std::uint64_t newest_ = 0;
+};
+
+CUresult close_contexts(Call& call, const std::vector<Ref>& contexts, bool certain,
+                        absl::FunctionRef<Fate()> fate_on_success) {
+  std::vector<Closing> closings;
+  closings.reserve(contexts.size());
+  for (const Ref& context : contexts) closings.emplace_back(call, context, certain);
+  const CUresult result = call.forward();
+  if (closings.empty()) return result;
+  const Fate fate = result == CUDA_SUCCESS ? fate_on_success() : Fate::survived;
+  for (Closing& closing : closings) closing.finish(fate);
+  return result;
+}
+
+CUresult close_context(Call& call, void* handle, Fate fate) {
+  std::vector<Ref> contexts;
+  {
+    const Locked<Tracker> tracker;
+    Record* record = tracker->registry.find_live(Kind::context, handle);
+    if (record != nullptr) contexts.push_back(record->ref());
+  }
+  return close_contexts(call, contexts, fate == Fate::ended, [&] { return fate; });
+}
+
+Fate primary_fate(CUdevice device) {
+  unsigned flags = 0;
+  int active = 0;
+  if (DRIVER(cuDevicePrimaryCtxGetState)(device, &flags, &active) != CUDA_SUCCESS) {
+    return Fate::unknown;
+  }
+  return active != 0 ? Fate::survived : Fate::ended;
+}
+
+// A retain that overlaps the last release brings the context back before its end can be seen.
+struct Retains {
+  std::atomic<std::uint64_t> begun{0};
+  std::atomic<std::uint64_t> finished{0};
+};
+
+}  // namespace
+
+void discover_context(CUcontext context) {
+  CUdevice device = 0;
+  if (context != driver::current_context() || DRIVER(cuCtxGetDevice)(&device) != CUDA_SUCCESS) {
+    return;
+  }
+  record_context(context, device, Origin::unknown, {});
+}
+
+StreamFacts facts_of(CUstream stream) {
+  const bool is_default = stream == CU_STREAM_LEGACY || stream == CU_STREAM_PER_THREAD;
+  CUcontext current = is_default ? driver::current_context() : nullptr;
+  return with_context(current, [&](Registry& registry, Record* context) {
+    StreamFacts facts;
+    if (Record* record = is_default ? nullptr : registry.find_live(Kind::stream, stream)) {
+      facts = {true, record->number, record->created, record->as<StreamState>()};
+      context = record->owner;
+    }
+    facts.known = context != nullptr;
+    if (facts.known) {
+      facts.context = static_cast<CUcontext>(context->handle);
+      facts.device = context->as<ContextState>();
+    }
+    return facts;
+  });
+}
+
+std::string stream_name(CUstream stream, std::uint32_t number) {
+  if (stream == CU_STREAM_LEGACY) return "the legacy stream";
+  if (stream == CU_STREAM_PER_THREAD) return "a per-thread stream";
+  return number != 0 ? fmt::format("stream #{}", number) : "an unknown stream";
+}
+
+namespace handlers {
+
+CUresult retain_primary_context(Call& call, CUcontext* context, CUdevice device) {
+  Retains& retains = process_state<Retains>();
+  ++retains.begun;
+  const CUresult result = call.forward();
+  if (result == CUDA_SUCCESS) record_context(*context, device, Origin::primary, call.moment());
+  ++retains.finished;
+  return result;
+}
+
+CUresult release_primary_context(Call& call, CUdevice device) {
+  const Retains& retains = process_state<Retains>();
+  const std::uint64_t settled_retains = retains.finished;
+  std::vector<Ref> contexts;
+  {
+    const Locked<Tracker> tracker;
+    contexts = primary_candidates(device);
+    // The count is a lower bound, since a library may retain the context unseen.
+    bool surely_held = false;
+    for (const Ref& context : contexts) {
+      std::uint32_t& count = context.get()->as<ContextState>().retains;
+      if (count > 0 && --count > 0) surely_held = true;
+    }
+    if (surely_held) contexts.clear();
+  }
+  return close_contexts(call, contexts, false, [&] {
+    const Fate fate = primary_fate(device);
+    return fate == Fate::survived && retains.begun != settled_retains ? Fate::unknown : fate;
+  });
+}
+
+CUresult reset_primary_context(Call& call, CUdevice device) {
+  std::vector<Ref> contexts;
+  {
+    const Locked<Tracker> tracker;
+    contexts = primary_candidates(device);
+  }
+  return close_contexts(call, contexts, true, [] { return Fate::ended; });
+}
+
+CUresult create_context(Call& call, CUcontext* context) {
+  const CUresult result = call.forward();
+  // Every ABI has the device last.
+  const CUdevice device = call.argument<CUdevice>(call.entry.parameters.count - 1);
+  if (result == CUDA_SUCCESS) record_context(*context, device, Origin::created, call.moment());
+  return result;
+}
+
+CUresult destroy_context(Call& call, CUcontext context) {
+  return close_context(call, context, Fate::ended);
+}
+
+CUresult detach_context(Call& call, CUcontext context) {
+  return close_context(call, context, Fate::unknown);
+}
+
+// A green context and the CUcontext made from it are one address.
+CUresult create_green_context(Call& call, CUgreenCtx* context, CUdevResourceDesc, CUdevice device) {
+  const CUresult result = call.forward();
+  if (result == CUDA_SUCCESS) {
+    record_context(reinterpret_cast<CUcontext>(*context), device, Origin::green, call.moment());
+  }
+  return result;
+}
+
+// A green context holds the primary one, so its end may be the primary's too.
+CUresult destroy_green_context(Call& call, CUgreenCtx context) {
+  std::vector<Ref> unheld;
+  Ref green;
+  CUdevice device = 0;
+  {
+    const Locked<Tracker> tracker;
+    if (Record* record = tracker->registry.find_live(Kind::context, context)) {
+      green = record->ref();
+      device = record->as<ContextState>().device;
+      unheld = primary_candidates(device);
+      std::erase_if(unheld, [](Ref ref) { return ref.get()->as<ContextState>().retains > 0; });
+    }
+  }
+  Closing closing(call, green, true);
+  const CUresult result = close_contexts(call, unheld, false, [&] { return primary_fate(device); });
+  closing.finish(result == CUDA_SUCCESS ? Fate::ended : Fate::survived);
+  return result;
+}
+
+}  // namespace handlers
+}  // namespace cuguard

@@ -1,0 +1,90 @@
+#include "runtime/calls/dead_handles.hpp"
+
+#include <fmt/core.h>
+
+#include "runtime/calls/contexts.hpp"
+#include "runtime/driver.hpp"
+#include "runtime/registry/dead_filter.hpp"
+#include "runtime/settings.hpp"
+#include "runtime/tracker.hpp"
+
+namespace cuguard {
+namespace {
+
+constinit std::atomic<bool> sees_every_creation{true};
+
+CUresult driver_error_for(const Record& record) {
+  if (record.death.circumstance == with_green_context) return CUDA_ERROR_CONTEXT_IS_DESTROYED;
+  const bool belongs_to_queue = record.kind == Kind::stream || record.kind == Kind::event;
+  return belongs_to_queue ? CUDA_ERROR_INVALID_HANDLE : CUDA_ERROR_INVALID_VALUE;
+}
+
+std::optional<Objection> object_to_broken(const Call& call, Record& record) {
+  if (record.kind != Kind::graph && record.kind != Kind::node) return std::nullopt;
+  Record& root = record.root_graph();
+  if (root.kind != Kind::graph || !root.as<GraphState>().incomplete) return std::nullopt;
+  return Objection{{Check::use_after_destroy,
+                    fmt::format("{} on {}, which lost a child graph to a failed capture {} earlier",
+                                call.entry.name, root.name(), time_since(root.death.moment)),
+                    "",
+                    {{"destroyed", root.death.moment}, {"created", root.created}}},
+                   "used",
+                   CUDA_ERROR_INVALID_VALUE};
+}
+
+}  // namespace
+
+bool protecting() { return settings().on_finding != OnFinding::report; }
+
+void distrust_freed_addresses() { sees_every_creation = false; }
+
+Objection object_to_dead(const Call& call, const Record& record) {
+  const Death& death = record.death;
+  std::string message = fmt::format("{} on {}, destroyed {} earlier", call.entry.name,
+                                    record.name(), time_since(death.moment));
+  if (death.circumstance != nullptr) {
+    message += fmt::format(" {}, by {}", death.circumstance, death.call);
+  }
+  Objection objection{{Check::use_after_destroy,
+                       std::move(message),
+                       "",
+                       {{"destroyed", death.moment}, {"created", record.created}}},
+                      "used",
+                      driver_error_for(record)};
+  if (call.entry.effect == Effect::destroy) {
+    const bool is_release = record.kind == Kind::user_object;
+    objection.finding.check = is_release ? Check::user_object_over_release : Check::double_destroy;
+    objection.label = is_release ? "released" : "destroyed again";
+  }
+  return objection;
+}
+
+CUresult refuse(Call& call, Objection objection) {
+  Finding& finding = objection.finding;
+  finding.stacks.insert(finding.stacks.begin(), {objection.label, Moment::now()});
+  finding.action = protecting()
+                       ? fmt::format("call refused with {}", driver::error_name(objection.error))
+                       : "call passed to the driver";
+  report(finding);
+  return protecting() ? objection.error : call.forward();
+}
+
+std::optional<CUresult> check_handles(Call& call) {
+  const bool walks_graph = call.entry.effect == Effect::walk_graph;
+  std::optional<Objection> objection;
+  call.for_each_handle([&](Kind kind, void* handle) {
+    if (!(walks_graph || dead_filter.may_hold(kind, handle)) || objection) return;
+    const Locked<Tracker> tracker;
+    Record* record = tracker->registry.find(kind, handle);
+    if (record == nullptr) return;
+    if (record->life != Life::dead) {
+      if (walks_graph) objection = object_to_broken(call, *record);
+    } else if (record->has_shell || sees_every_creation) {
+      objection = object_to_dead(call, *record);
+    }
+  });
+  if (!objection) return std::nullopt;
+  return refuse(call, std::move(*objection));
+}
+
+}  // namespace cuguard

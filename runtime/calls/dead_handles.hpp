@@ -1,0 +1,30 @@
+// Keeps handles that are certainly dead away from the driver.
+#pragma once
+
+#include <optional>
+
+#include "runtime/calls/call.hpp"
+#include "runtime/report/report.hpp"
+
+namespace cuguard {
+
+// Nothing if the call may go on; otherwise it has been reported and this is its result.
+std::optional<CUresult> check_handles(Call& call);
+
+// A call that should not reach the driver. Made under the lock, carried out after it.
+struct Objection {
+  Finding finding;  // without the offending call's own stack
+  const char* label;
+  CUresult error;
+};
+
+Objection object_to_dead(const Call& call, const Record& record);
+// Reports it, then refuses the call or, if the settings say only to report, forwards it.
+CUresult refuse(Call& call, Objection objection);
+
+bool protecting();
+
+// The host can create handles unseen, so only an address that a shell occupies is certainly dead.
+void distrust_freed_addresses();
+
+}  // namespace cuguard

@@ -1,0 +1,103 @@
+#include "runtime/calls/graphs.hpp"
+
+#include "runtime/calls/contexts.hpp"
+#include "runtime/calls/dead_handles.hpp"
+#include "runtime/calls/lifetime.hpp"
+#include "runtime/calls/nodes.hpp"
+#include "runtime/capture/cleanup.hpp"
+#include "runtime/capture/hierarchy.hpp"
+#include "runtime/driver.hpp"
+#include "runtime/gate/gate.hpp"
+#include "runtime/registry/holdings.hpp"
+#include "runtime/settings.hpp"
+
+namespace cuguard::handlers {
+namespace {
+
+// Creates empty graphs for as long as they land on quarantined addresses, and keeps them there.
+void fill_quarantined_addresses() {
+  CUgraph graph = nullptr;
+  while (DRIVER(cuGraphCreate)(&graph, 0U) == CUDA_SUCCESS && set_graph_aside(graph)) {
+  }
+}
+
+void inherit_holdings(Registry& registry, Record& copy, CUgraph source) {
+  if (Record* original = registry.find_live(Kind::graph, source)) {
+    copy_holdings(copy, *original);
+  } else {
+    copy.as<GraphState>().holdings_known = false;
+  }
+}
+
+}  // namespace
+
+CUresult create_graph(Call& call, CUgraph* graph) {
+  return create_handle(call, Kind::graph, reinterpret_cast<void**>(graph), nullptr,
+                       [](Record& record) { record.as<GraphState>().untouched = true; });
+}
+
+CUresult clone_graph(Call& call, CUgraph* clone, CUgraph original) {
+  // A clone holds references, so it cannot be a shell: it makes way for an empty graph.
+  constexpr int most_attempts = 16;
+  for (int attempt = 1;; ++attempt) {
+    if (const CUresult result = call.forward(); result != CUDA_SUCCESS) return result;
+    if (attempt == most_attempts || !protecting() || !is_quarantined(*clone)) break;
+    DRIVER(cuGraphDestroy)(*clone);
+    fill_quarantined_addresses();
+  }
+  const Moment& created = call.moment();
+  const Locked<Tracker> tracker;
+  Record& record = tracker->registry.add(Kind::graph, *clone, nullptr, created);
+  inherit_holdings(tracker->registry, record, original);
+  return CUDA_SUCCESS;
+}
+
+CUresult destroy_graph(Call& call, CUgraph graph) {
+  if (const auto result = capture::destroy_fragile_graph(call, graph)) return *result;
+  return destroy_handle(call, Kind::graph, graph, [](Record& record) {
+    return record.as<GraphState>().untouched && record.owner == nullptr &&
+           gate::running_callback == nullptr;
+  });
+}
+
+CUresult instantiate(Call& call, CUgraphExec* executable, CUgraph graph) {
+  if (const CUresult result = call.forward(); result != CUDA_SUCCESS) {
+    auto* params = call.first<CUDA_GRAPH_INSTANTIATE_PARAMS*>(Role::instantiate_params);
+    if (params != nullptr) revive_node(params->hErrNode_out);
+    return result;
+  }
+  const Moment& created = call.moment();
+  with_context(driver::current_context(), [&](Registry& registry, Record* context) {
+    Record& record = registry.add(Kind::executable, *executable, context, created);
+    // Nothing but the leak check asks what an executable graph holds.
+    if (settings().leak_check) inherit_holdings(registry, record, graph);
+  });
+  return CUDA_SUCCESS;
+}
+
+CUresult update_executable(Call& call, CUgraphExec executable, CUgraph graph) {
+  const CUresult result = call.forward();
+  if (result != CUDA_SUCCESS && !call.entry.parameters.has(Role::nodes_out)) {
+    if (const auto* info = call.argument<CUgraphExecUpdateResultInfo*>(2)) {
+      revive_node(info->errorNode);
+      revive_node(info->errorFromNode);
+    }
+  }
+  if (result == CUDA_SUCCESS && settings().leak_check) {
+    const Locked<Tracker> tracker;
+    Record* record = tracker->registry.find_live(Kind::executable, executable);
+    if (record != nullptr) inherit_holdings(tracker->registry, *record, graph);
+  }
+  return result;
+}
+
+CUresult destroy_executable(Call& call, CUgraphExec executable) {
+  // A capture copies what it takes from an executable graph, so it can never need this one.
+  return capture::clean_up(
+      call, [] { return true; },
+      [&] {
+        return destroy_handle(call, Kind::executable, executable, [](Record&) { return false; });
+      });
+}
+
+}  // namespace cuguard::handlers

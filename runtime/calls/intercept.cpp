@@ -1,0 +1,128 @@
+#include "runtime/calls/intercept.hpp"
+
+#include <cstring>
+#include <map>
+#include <system_error>
+
+#include "runtime/attention.hpp"
+#include "runtime/calls/call.hpp"
+#include "runtime/calls/dead_handles.hpp"
+#include "runtime/calls/leaks.hpp"
+#include "runtime/calls/nodes.hpp"
+#include "runtime/capture/closing.hpp"
+#include "runtime/capture/watch.hpp"
+#include "runtime/driver.hpp"
+#include "runtime/gate/gate.hpp"
+#include "runtime/managed/observe.hpp"
+#include "runtime/managed/streams.hpp"
+#include "runtime/process_state.hpp"
+#include "runtime/report/report.hpp"
+#include "runtime/settings.hpp"
+
+namespace cuguard {
+namespace {
+
+constinit std::atomic<bool> tracking{true};
+
+struct CallCounts {
+  std::atomic<const EntryPoint*> table{nullptr};
+  std::array<std::atomic<std::uint64_t>, 512> calls{};
+};
+
+std::vector<CallCount> count_calls() {
+  const CallCounts& counts = process_state<CallCounts>();
+  std::map<std::string_view, std::uint64_t> by_name;
+  for (std::size_t index = 0; index < counts.calls.size(); ++index) {
+    if (counts.calls[index] != 0) by_name[counts.table.load()[index].name] += counts.calls[index];
+  }
+  std::vector<CallCount> list;
+  list.reserve(by_name.size());
+  for (const auto& [name, calls] : by_name) list.push_back({name, calls});
+  return list;
+}
+
+void report_last_findings() {
+  if (!tracking) return;
+  capture::report_unfinished();
+  if (settings().leak_check) report_leaks();
+}
+
+// Racing threads all go on as soon as the first has set what their own calls depend on.
+void start(std::span<const EntryPoint> table) {
+  attention::set(attention::counting_calls, settings().print_level == Severity::note);
+  if (process_state<CallCounts>().table.exchange(table.data()) != nullptr) return;
+  static constinit std::atomic<bool> watching_forks{false};
+  if (!watching_forks.exchange(true)) {
+    os::run_in_forked_child([] { attention::reasons = attention::not_started; });
+  }
+  attention::set(attention::not_started, false);
+  gate::notice_driver_use();
+  begin_reporting({report_last_findings, count_calls});
+}
+
+// An interposer or loader between us and the driver may come back through a second hook.
+bool is_echo(const EntryPoint& entry) {
+  if (driver::in_own_call) return true;
+  const Call* outer = Call::in_driver();
+  return outer != nullptr && std::strcmp(outer->entry.name, entry.name) == 0;
+}
+
+CUresult run_handler(Call& call) {
+  const auto handle = [&] {
+    return call.entry.handler != nullptr ? call.entry.handler(call) : call.forward();
+  };
+  const Parameters& parameters = call.entry.parameters;
+  if (parameters.has(Role::nodes_out) || parameters.has(Role::node_array_out)) {
+    return track_nodes_handed_out(call, handle);
+  }
+  if (!blocks(call.entry.effect)) return handle();
+  const gate::DriverWait wait(call.entry.name);
+  return handle();
+}
+
+CUresult run_with_model(Call& call) {
+  if (!attention::on(attention::limited_device)) return run_handler(call);
+  return managed::observe(call, [&] { return run_handler(call); });
+}
+
+CUresult check_and_run(Call& call) {
+  if (gate::running_callback != nullptr) gate::report_driver_call(call.entry.name);
+  if (const std::optional<CUresult> verdict = check_handles(call)) return *verdict;
+  if (!attention::on(attention::capturing)) return run_with_model(call);
+  return capture::watch(call, [&] { return run_with_model(call); });
+}
+
+CUresult give_up(Call& call) {
+  stop_tracking();
+  return call.finish_untracked();
+}
+
+}  // namespace
+
+void stop_tracking() {
+  tracking = false;
+  managed::open_everything();
+}
+
+CUresult intercept(std::span<const EntryPoint> table, const EntryPoint& entry, void* function,
+                   void* const* arguments) {
+  if (!tracking.load(std::memory_order_relaxed) || is_echo(entry)) {
+    return entry.invoke(function, arguments);
+  }
+  Call call(entry, function, arguments);
+  try {
+    if (attention::on(attention::not_started)) start(table);
+    if (attention::on(attention::counting_calls)) {
+      ++process_state<CallCounts>().calls.at(&entry - table.data());
+    }
+    return check_and_run(call);
+  } catch (const std::bad_alloc&) {
+    if (call.interrupted()) throw;
+    return give_up(call);
+  } catch (const std::system_error&) {
+    if (call.interrupted()) throw;
+    return give_up(call);
+  }
+}
+
+}  // namespace cuguard

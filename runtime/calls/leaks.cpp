@@ -1,0 +1,85 @@
+#include "runtime/calls/leaks.hpp"
+
+#include <fmt/format.h>
+#include <map>
+
+#include "runtime/report/report.hpp"
+#include "runtime/tracker.hpp"
+
+namespace cuguard {
+namespace {
+
+// Nodes and child graphs leak with their root, and contexts are meant to be left to the system.
+bool counts_as_leak(const Record& record) {
+  if (record.life != Life::live || record.kind == Kind::context) return false;
+  return record.kind != Kind::node && (record.kind != Kind::graph || record.owner == nullptr);
+}
+
+using Holders = std::multimap<const Record*, const Record*>;
+
+Holders find_holders(Registry& registry) {
+  Holders holders;
+  registry.for_each([&](Record& record) {
+    const auto* graph = std::get_if<GraphState>(&record.state);
+    if (graph == nullptr) return;
+    for (const auto& [generation, holding] : graph->holdings) {
+      if (holding.count + holding.in_unseen_children == 0) continue;
+      if (const Record* object = holding.object.alive()) holders.emplace(object, &record);
+    }
+  });
+  return holders;
+}
+
+void name_holders(Finding& finding, Record& object, const Holders& holders) {
+  constexpr std::size_t most_named = 8;
+  std::vector<std::string> names;
+  if (const std::uint64_t count = object.as<UserObjectState>().host_references) {
+    names.push_back(fmt::format("the host ({} not released)", count));
+  }
+  const auto [first, last] = holders.equal_range(&object);
+  for (auto holder = first; holder != last; ++holder) {
+    if (names.size() == most_named) {
+      names.push_back(fmt::format("{} more", std::distance(holder, last)));
+      break;
+    }
+    names.push_back(holder->second->name());
+    finding.stacks.push_back({names.back() + " created", holder->second->created});
+  }
+  if (names.empty()) names.emplace_back("work that the driver has not let go of");
+  finding.message += fmt::format(", held by {}", fmt::join(names, " and "));
+}
+
+}  // namespace
+
+void report_leaks() {
+  std::vector<Finding> findings;
+  {
+    const Locked<Tracker> tracker;
+    struct Group {
+      Record* oldest = nullptr;
+      std::size_t count = 0;
+    };
+    std::map<std::pair<Kind, StackId>, Group> groups;
+    tracker->registry.for_each([&](Record& record) {
+      if (!counts_as_leak(record)) return;
+      Group& group = groups[{record.kind, record.created.stack}];
+      if (group.count++ == 0 || record.number < group.oldest->number) group.oldest = &record;
+    });
+    const Holders holders = find_holders(tracker->registry);
+    for (const auto& [place, group] : groups) {
+      Record& record = *group.oldest;
+      Finding finding{Check::leak,
+                      record.name() + " is still alive at exit",
+                      "left to the system",
+                      {{"created", record.created}}};
+      if (record.kind == Kind::user_object) name_holders(finding, record, holders);
+      if (group.count > 1) {
+        finding.message += fmt::format("; so are {} more from the same place", group.count - 1);
+      }
+      findings.push_back(std::move(finding));
+    }
+  }
+  for (const Finding& finding : findings) report(finding);
+}
+
+}  // namespace cuguard

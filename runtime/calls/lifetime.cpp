@@ -1,0 +1,136 @@
+#include "runtime/calls/lifetime.hpp"
+
+#include <thread>
+
+#include "runtime/calls/contexts.hpp"
+#include "runtime/calls/dead_handles.hpp"
+#include "runtime/driver.hpp"
+#include "runtime/gate/gate.hpp"
+#include "runtime/tracker.hpp"
+
+namespace cuguard {
+namespace {
+
+// A shell must be destroyed before its context is, or never.
+bool can_hold_shell(Record* context) {
+  return protecting() && (context == nullptr || context->as<ContextState>().closers == 0);
+}
+
+void destroy(const Shell& shell) {
+  const auto [kind, handle] = shell;
+  if (kind == Kind::stream) DRIVER(cuStreamDestroy_v2)(static_cast<CUstream>(handle));
+  if (kind == Kind::event) DRIVER(cuEventDestroy_v2)(static_cast<CUevent>(handle));
+  if (kind == Kind::graph) DRIVER(cuGraphDestroy)(static_cast<CUgraph>(handle));
+}
+
+// Streams and events that have left the registry and not yet reached the driver.
+struct ShellsInTransit {
+  std::atomic<int> count{0};
+};
+
+// Taken with the lock held, and destroyed when it goes out of scope after the lock.
+class ExpiredShell {
+ public:
+  ExpiredShell() = default;
+  ExpiredShell(const ExpiredShell&) = delete;
+  ExpiredShell& operator=(const ExpiredShell&) = delete;
+
+  void take_from(Registry& registry) {
+    // The driver destroys no graph for a callback.
+    if (gate::running_callback == nullptr) shell_ = registry.take_expired_shell();
+    if (is_in_context()) ++process_state<ShellsInTransit>().count;
+  }
+
+  ~ExpiredShell() {
+    if (shell_.handle != nullptr) destroy(shell_);
+    if (is_in_context()) --process_state<ShellsInTransit>().count;
+  }
+
+ private:
+  bool is_in_context() const { return shell_.handle != nullptr && shell_.kind != Kind::graph; }
+
+  Shell shell_;
+};
+
+}  // namespace
+
+CUresult create_handle(Call& call, Kind kind, void** out, CUcontext context,
+                       Initializer initialize) {
+  for (;;) {
+    if (const CUresult result = call.forward(); result != CUDA_SUCCESS) return result;
+    const Moment& created = call.moment();
+    const auto record_newcomer = [&](Registry& registry, Record* owner) {
+      const Ref owner_ref = owner != nullptr ? owner->ref() : Ref{};
+      const bool is_orphan = owner == nullptr && kind != Kind::graph;
+      if (!is_orphan && can_hold_shell(owner) && registry.set_aside(kind, *out, owner_ref)) {
+        return false;
+      }
+      Record& record = registry.add(kind, *out, owner, created);
+      initialize(record);
+      if (is_orphan) registry.forget(record);
+      return true;
+    };
+    if (with_context(context, record_newcomer)) return CUDA_SUCCESS;
+  }
+}
+
+CUresult destroy_handle(Call& call, Kind kind, void* handle,
+                        absl::FunctionRef<bool(Record&)> may_be_shell) {
+  const Death death = call.death();
+  std::optional<Objection> objection;
+  Ref retiring;
+  ExpiredShell expired;
+  bool kept = false;
+  {
+    const Locked<Tracker> tracker;
+    Registry& registry = tracker->registry;
+    if (Record* record = registry.find(kind, handle); record == nullptr) {
+      // Unknown, so the driver's to judge.
+    } else if (record->life != Life::live) {
+      // Another thread has got there since the handles were checked.
+      if (record->has_shell || record->death.circumstance == nullptr) {
+        objection = object_to_dead(call, *record);
+      }
+    } else if (Record* context = record->owner; may_be_shell(*record) && can_hold_shell(context)) {
+      registry.retire(*record, death);
+      Registry::keep_shell(*record, context != nullptr ? context->ref() : Ref{});
+      expired.take_from(registry);
+      kept = true;
+    } else {
+      retiring = registry.begin_retirement(*record, death);
+    }
+  }
+  if (objection) return refuse(call, std::move(*objection));
+  if (kept) return CUDA_SUCCESS;
+  const CUresult result = call.forward();
+  settle_retirement(retiring, result == CUDA_SUCCESS);
+  return result;
+}
+
+void settle_retirement(Ref retiring, bool freed) {
+  if (retiring.record == nullptr) return;
+  ExpiredShell expired;
+  const Locked<Tracker> tracker;
+  freed ? tracker->registry.finish_retirement(retiring)
+        : tracker->registry.cancel_retirement(retiring);
+  expired.take_from(tracker->registry);
+}
+
+bool is_quarantined(CUgraph graph) {
+  const Locked<Tracker> tracker;
+  const Record* record = tracker->registry.find(Kind::graph, graph);
+  return record != nullptr && record->quarantined;
+}
+
+bool set_graph_aside(CUgraph graph) {
+  const bool kept = Locked<Tracker>()->registry.set_aside(Kind::graph, graph, {});
+  if (!kept) DRIVER(cuGraphDestroy)(graph);
+  return kept;
+}
+
+void destroy_shells_before_context_ends(const std::vector<Shell>& shells) {
+  for (const Shell& shell : shells) destroy(shell);
+  while (process_state<ShellsInTransit>().count != 0) std::this_thread::yield();
+}
+
+}  // namespace cuguard

@@ -1,0 +1,120 @@
+#include "runtime/calls/stream_sync.hpp"
+
+#include <fmt/core.h>
+#include <thread>
+
+#include "policy/sync_mode.hpp"
+#include "runtime/attention.hpp"
+#include "runtime/calls/contexts.hpp"
+#include "runtime/driver.hpp"
+#include "runtime/gate/gate.hpp"
+#include "runtime/managed/streams.hpp"
+#include "runtime/report/report.hpp"
+#include "runtime/settings.hpp"
+
+namespace cuguard {
+namespace {
+
+using namespace std::chrono_literals;
+
+SyncPlan plan_for(const StreamFacts& facts) {
+  return facts.known ? plan_stream_destroy(settings().sync_mode, facts.device.limited) : SyncPlan{};
+}
+
+// Queries until the work is done or fails. Returns why it stopped early, or nothing.
+std::optional<std::string> wait_for(const UnfinishedWait& work, CUresult& state) {
+  if (gate::running_callback != nullptr) return "a callback cannot wait for a stream";
+  const auto start = std::chrono::steady_clock::now();
+  auto interpreter_last_free = start;
+  for (; state == CUDA_ERROR_NOT_READY; state = work.query()) {
+    const auto now = std::chrono::steady_clock::now();
+    if (now - start >= settings().sync_timeout) {
+      return fmt::format("its work was still running after {} s", settings().sync_timeout.count());
+    }
+    if (!gate::python_callback_is_running() || !gate::holds_interpreter_lock()) {
+      interpreter_last_free = now;
+    } else if (now - interpreter_last_free > 100ms) {
+      return "a Python callback needs the GIL, which this thread holds";
+    }
+    // Sleeping an eighth of the time so far keeps short waits sharp and long ones cheap.
+    if (now - start > 200us) {
+      std::this_thread::sleep_for(std::min<std::chrono::nanoseconds>((now - start) / 8, 1ms));
+    }
+  }
+  return std::nullopt;
+}
+
+}  // namespace
+
+CUevent mark_earlier_work(CUstream stream) {
+  if (settings().sync_mode == 0) return nullptr;
+  const StreamFacts facts = facts_of(stream);
+  if (facts.number == 0 || !plan_for(facts).acts()) return nullptr;
+  if (driver::capture_status(stream) != CU_STREAM_CAPTURE_STATUS_NONE) return nullptr;
+  const driver::RelaxedCaptureMode relaxed;
+  CUevent event = driver::create_event_in(facts.context);
+  if (event != nullptr) DRIVER(cuEventRecord)(event, stream);
+  return event;
+}
+
+SyncOutcome apply_sync_mode(CUstream stream) {
+  const StreamFacts facts = facts_of(stream);
+  const SyncPlan plan = plan_for(facts);
+  if (!plan.acts()) return {};
+
+  UnfinishedWait work{.context = facts.context};
+  if (driver::capture_status(stream) == CU_STREAM_CAPTURE_STATUS_NONE) {
+    work.stream = stream;
+  } else {
+    const Locked<Tracker> tracker;
+    Member* member = tracker->captures.member(key_of(stream)).second;
+    if (member != nullptr) work.event = std::exchange(member->earlier_work, nullptr);
+  }
+  const bool can_query = work.stream != nullptr || work.event != nullptr;
+
+  // On a limited device the model decides: finished work that nobody waited for still counts, and
+  // a successful query would itself be the synchronization that the warning is about.
+  std::optional<Moment> launched;
+  if (facts.device.limited) {
+    launched = managed::unsynchronized_work(stream);
+    work.proof = managed::proof_for(stream);
+  }
+  const driver::RelaxedCaptureMode relaxed;
+  CUresult state = CUDA_SUCCESS;
+  if (can_query && (plan.wait || !facts.device.limited)) {
+    const bool is_safe = relaxed.entered() || !attention::on(attention::capturing);
+    state = is_safe ? work.query() : CUDA_ERROR_NOT_READY;
+  }
+
+  const std::string name = stream_name(stream, facts.number);
+  const auto tell = [&](Check check, const std::string& message, const char* action) {
+    report({check,
+            message,
+            action,
+            {{"destroyed", Moment::now()},
+             {"launched", launched.value_or(Moment{})},
+             {"created", facts.created}}});
+  };
+  if (plan.warn && (launched || state == CUDA_ERROR_NOT_READY)) {
+    tell(Check::stream_destroy_unsynchronized,
+         fmt::format("cuStreamDestroy on {}, whose work was never synchronized", name),
+         plan.wait ? "synchronizing the stream first" : "stream destroyed without waiting");
+  }
+  if (plan.wait && state == CUDA_ERROR_NOT_READY) {
+    const std::optional<std::string> obstacle =
+        relaxed.entered() || gate::running_callback != nullptr
+            ? wait_for(work, state)
+            : "the driver would not leave this thread's capture mode";
+    if (obstacle) {
+      tell(Check::stream_sync_timeout,
+           fmt::format("{} was destroyed without synchronizing: {}", name, *obstacle),
+           "the wait goes on in the background");
+      return {.unfinished = std::move(work)};
+    }
+  }
+  if (plan.wait && can_query && state == CUDA_SUCCESS) managed::accept(work.proof);
+  if (work.event != nullptr) DRIVER(cuEventDestroy_v2)(work.event);
+  return {.error = state == CUDA_ERROR_NOT_READY ? CUDA_SUCCESS : state};
+}
+
+}  // namespace cuguard

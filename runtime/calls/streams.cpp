@@ -1,0 +1,83 @@
+#include "runtime/calls/streams.hpp"
+
+#include "runtime/attention.hpp"
+#include "runtime/calls/contexts.hpp"
+#include "runtime/calls/lifetime.hpp"
+#include "runtime/calls/stream_sync.hpp"
+#include "runtime/capture/closing.hpp"
+#include "runtime/driver.hpp"
+#include "runtime/managed/streams.hpp"
+#include "runtime/settings.hpp"
+
+namespace cuguard::handlers {
+namespace {
+
+CUresult create_stream_in(Call& call, CUstream* stream, CUcontext context, unsigned flags) {
+  return create_handle(call, Kind::stream, reinterpret_cast<void**>(stream), context,
+                       [&](Record& record) {
+                         record.as<StreamState>().blocking = (flags & CU_STREAM_NON_BLOCKING) == 0;
+                       });
+}
+
+CUresult retire_stream(Call& call, CUstream stream) {
+  CUstreamCaptureStatus status{};
+  const bool healthy = DRIVER(cuStreamIsCapturing)(stream, &status) == CUDA_SUCCESS;
+  const bool capturing = healthy && status != CU_STREAM_CAPTURE_STATUS_NONE;
+  // Only a real destroy returns a context's error, leaves a capture or gives attached memory back.
+  const auto destroy = [&] {
+    return destroy_handle(call, Kind::stream, stream, [&](Record& record) {
+      return healthy && !capturing && !record.as<StreamState>().has_attached_memory;
+    });
+  };
+  return capturing ? capture::destroy_member(call, stream, destroy) : destroy();
+}
+
+}  // namespace
+
+CUresult create_stream(Call& call, CUstream* stream, unsigned flags) {
+  return create_stream_in(call, stream, driver::current_context(), flags);
+}
+
+CUresult create_green_stream(Call& call, CUstream* stream, CUgreenCtx context, unsigned flags) {
+  return create_stream_in(call, stream, reinterpret_cast<CUcontext>(context), flags);
+}
+
+CUresult destroy_stream(Call& call, CUstream stream) {
+  if (stream == nullptr || stream == CU_STREAM_LEGACY || stream == CU_STREAM_PER_THREAD) {
+    return call.forward();
+  }
+  const SyncOutcome sync = settings().sync_mode != 0 ? apply_sync_mode(stream) : SyncOutcome{};
+  if (attention::on(attention::limited_device)) managed::stream_destroyed(stream, call.moment());
+  CUresult result = CUDA_SUCCESS;
+  if (sync.unfinished && sync.unfinished->stream != nullptr) {
+    const Death death = call.death();
+    const Locked<Tracker> tracker;
+    Record* record = tracker->registry.find_live(Kind::stream, stream);
+    if (record == nullptr) return CUDA_ERROR_INVALID_HANDLE;
+    tracker->registry.retire(*record, death);
+  } else {
+    result = retire_stream(call, stream);
+  }
+  if (sync.unfinished) finish_in_background(*sync.unfinished);
+  return sync.error != CUDA_SUCCESS ? sync.error : result;
+}
+
+CUresult create_event(Call& call, CUevent* event, unsigned flags) {
+  return create_handle(call, Kind::event, reinterpret_cast<void**>(event),
+                       driver::current_context(), [&](Record& record) {
+                         record.as<EventState>().shared_between_processes =
+                             (flags & CU_EVENT_INTERPROCESS) != 0;
+                       });
+}
+
+CUresult open_shared_event(Call& call, CUevent* event) {
+  return create_event(call, event, CU_EVENT_INTERPROCESS);
+}
+
+CUresult destroy_event(Call& call, CUevent event) {
+  return destroy_handle(call, Kind::event, event, [](Record& record) {
+    return !record.as<EventState>().shared_between_processes;
+  });
+}
+
+}  // namespace cuguard::handlers

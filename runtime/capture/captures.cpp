@@ -1,0 +1,95 @@
+#include "runtime/capture/captures.hpp"
+
+#include <algorithm>
+
+#include "runtime/attention.hpp"
+#include "runtime/calls/contexts.hpp"
+
+namespace cuguard {
+namespace {
+
+std::uint32_t count_for(const Progress& progress, std::size_t index) {
+  return index < progress.size() ? progress[index] : 0;
+}
+
+}  // namespace
+
+std::string Capture::name() const { return "the capture on " + stream_name(origin, origin_number); }
+
+std::vector<const Member*> Capture::unjoined_forks() const {
+  std::vector<const Member*> forks;
+  for (std::size_t index = 1; index < members.size(); ++index) {
+    if (count_for(members[0].progress, index) < count_for(members[index].progress, index)) {
+      forks.push_back(&members[index]);
+    }
+  }
+  return forks;
+}
+
+std::pair<Capture*, Member*> Captures::member(StreamKey key) {
+  const auto found = members_.find(key);
+  if (found == members_.end()) return {};
+  const auto [capture, index] = found->second;
+  return {capture, &capture->members[index]};
+}
+
+CapturePtr Captures::share(const Capture* capture) const {
+  const auto found = std::ranges::find(all_, capture, &CapturePtr::get);
+  return found != all_.end() ? *found : nullptr;
+}
+
+void Captures::begin(const CapturePtr& capture, Member origin) {
+  // The driver would not have begun had it still been running an earlier capture there.
+  if (const CapturePtr stale = share(member(origin.key).first)) end(*stale);
+  all_.push_back(capture);
+  capture->members.push_back(std::move(origin));
+  members_[capture->members[0].key] = {capture.get(), 0};
+  attention::set(attention::capturing, true);
+}
+
+void Captures::end(const Capture& capture) {
+  std::erase_if(members_, [&](const auto& entry) { return entry.second.capture == &capture; });
+  std::erase_if(events_, [&](const auto& entry) { return entry.second.capture == &capture; });
+  std::erase_if(all_, [&](const CapturePtr& each) { return each.get() == &capture; });
+  attention::set(attention::capturing, !all_.empty());
+}
+
+void Captures::add_operation(StreamKey key) {
+  const auto [capture, index] = members_.at(key);
+  Progress& progress = capture->members[index].progress;
+  if (progress.size() <= index) progress.resize(index + 1);
+  ++progress[index];
+}
+
+void Captures::record_event(CUevent event, StreamKey key) {
+  if (const auto [capture, recorder] = member(key); capture != nullptr) {
+    events_[event] = {capture, recorder->progress};
+  } else {
+    events_.erase(event);
+  }
+}
+
+void Captures::wait_for_event(CUevent event, Member waiter) {
+  const auto found = events_.find(event);
+  if (found == events_.end()) return;
+  const auto& [capture, recorded] = found->second;
+  const StreamKey key = waiter.key;
+  if (!members_.contains(key)) {
+    capture->members.push_back(std::move(waiter));
+    members_[key] = {capture, capture->members.size() - 1};
+  }
+  Progress& progress = member(key).second->progress;
+  progress.resize(std::max(progress.size(), recorded.size()));
+  for (std::size_t index = 0; index < recorded.size(); ++index) {
+    progress[index] = std::max(progress[index], recorded[index]);
+  }
+}
+
+bool is_nested_in(const Record* graph, const Record* ancestor) {
+  while (graph != nullptr && (graph = graph->parent_graph()) != nullptr) {
+    if (graph == ancestor) return true;
+  }
+  return false;
+}
+
+}  // namespace cuguard

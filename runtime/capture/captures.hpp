@@ -1,0 +1,102 @@
+// The captures in progress. Read and written with the tracker's lock held.
+#pragma once
+
+#include <absl/container/btree_set.h>
+#include <absl/container/inlined_vector.h>
+#include <memory>
+#include <string>
+#include <unordered_map>
+#include <vector>
+
+#include "runtime/calls/call.hpp"
+
+namespace cuguard {
+
+// For each member of a capture, how many of its operations come before some point.
+using Progress = absl::InlinedVector<std::uint32_t, 4>;
+
+// A stream that takes part in a capture.
+struct Member {
+  StreamKey key = 0;
+  std::string name;  // of a fork
+  Moment forked;
+  Moment last_operation;
+  const char* last_call = "";
+  Progress progress;
+  CUevent earlier_work = nullptr;  // see mark_earlier_work
+};
+
+// The call that invalidated a capture. Better evidence replaces worse.
+struct Culprit {
+  enum class Evidence { none, not_seen, succeeded, failed };
+
+  Evidence evidence = Evidence::none;
+  std::string description;
+  Moment moment;
+};
+
+struct Capture {
+  CUstream origin = nullptr;
+  std::uint32_t origin_number = 0;
+  CUstreamCaptureMode mode{};
+  CUcontext context = nullptr;
+  Ref graph;
+  Moment began;
+  std::vector<Member> members;  // the origin first
+  absl::btree_set<CUfunction> kernels;
+
+  Culprit culprit;
+  Culprit unhooked_failure;  // from the driver's log, since the capture was last seen whole
+  bool reported = false;
+  // Failed for the host, although the driver was kept from knowing.
+  bool cancelled = false;
+  // Over for the host, although the driver could not be told without crashing.
+  bool withheld = false;
+  bool origin_destroyed = false;  // while withheld
+  // The origin is being ended or destroyed, so no more pollers may ask about it.
+  bool closing = false;
+  int pollers = 0;
+
+  // "the capture on stream #7"
+  std::string name() const;
+  std::vector<const Member*> unjoined_forks() const;
+};
+
+using CapturePtr = std::shared_ptr<Capture>;
+
+class Captures {
+ public:
+  const std::vector<CapturePtr>& all() const { return all_; }
+  std::pair<Capture*, Member*> member(StreamKey key);
+  CapturePtr share(const Capture* capture) const;
+
+  void begin(const CapturePtr& capture, Member origin);
+  void end(const Capture& capture);
+  // The stream is gone, but its operations still have to be joined.
+  void leave(StreamKey key) { members_.erase(key); }
+
+  void add_operation(StreamKey key);
+  void record_event(CUevent event, StreamKey key);
+  bool was_recorded_in_capture(CUevent event) const { return events_.contains(event); }
+  // `waiter` becomes a fork unless it is a member already.
+  void wait_for_event(CUevent event, Member waiter);
+
+ private:
+  struct Place {
+    Capture* capture;
+    std::size_t index;
+  };
+  struct RecordedEvent {
+    Capture* capture;
+    Progress progress;
+  };
+
+  std::vector<CapturePtr> all_;
+  std::unordered_map<StreamKey, Place> members_;
+  std::unordered_map<CUevent, RecordedEvent> events_;
+};
+
+// Whether `graph` lies below `ancestor`.
+bool is_nested_in(const Record* graph, const Record* ancestor);
+
+}  // namespace cuguard

@@ -1,0 +1,261 @@
+#include "runtime/capture/closing.hpp"
+
+#include <thread>
+
+#include "policy/capture_end.hpp"
+#include "runtime/calls/dead_handles.hpp"
+#include "runtime/calls/lifetime.hpp"
+#include "runtime/capture/failures.hpp"
+#include "runtime/capture/hierarchy.hpp"
+#include "runtime/driver.hpp"
+#include "runtime/tracker.hpp"
+
+namespace cuguard {
+namespace {
+
+using namespace capture;
+
+constexpr const char* by_failed_capture = "when its capture failed";
+
+CapturePtr capture_begun_on(CUstream stream) {
+  const Locked<Tracker> tracker;
+  const auto [capture, member] = tracker->captures.member(key_of(stream));
+  return capture != nullptr && member == capture->members.data() ? tracker->captures.share(capture)
+                                                                 : nullptr;
+}
+
+template <class Predicate>
+std::vector<CapturePtr> captures_where(Predicate predicate) {
+  const Locked<Tracker> tracker;
+  std::vector<CapturePtr> captures = tracker->captures.all();
+  std::erase_if(captures, [&](const CapturePtr& each) { return !predicate(*tracker, *each); });
+  return captures;
+}
+
+// Waits until no other thread is asking the driver about the origin.
+CaptureFacts begin_closing(Capture& capture, bool abandoned) {
+  CaptureFacts facts{.abandoned = abandoned};
+  for (;; std::this_thread::yield()) {
+    const Locked<Tracker> tracker;
+    capture.closing = true;
+    if (capture.pollers != 0) continue;
+    facts.cancelled = capture.cancelled;
+    facts.unjoined = !capture.unjoined_forks().empty();
+    facts.wrong_thread =
+        capture.mode != CU_STREAM_CAPTURE_MODE_RELAXED && capture.began.tid != os::thread_id();
+    if (Record* graph = capture.graph.alive()) {
+      facts.nested = graph->owner != nullptr;
+      facts.fragile = is_fragile(*tracker, *graph);
+      facts.cancelled |= facts.nested && graph->root_graph().as<GraphState>().disposal_pending;
+    }
+    break;
+  }
+  facts.invalid = (facts.nested || facts.fragile || facts.cancelled) &&
+                  driver::capture_status(capture.origin) != CU_STREAM_CAPTURE_STATUS_ACTIVE;
+  return facts;
+}
+
+enum class GraphFate { handed_over, freed };
+
+void forget_capture(Capture& capture) {
+  std::vector<CUevent> markers;
+  {
+    const Locked<Tracker> tracker;
+    tracker->captures.end(capture);
+    for (Member& member : capture.members) {
+      if (member.earlier_work != nullptr) markers.push_back(std::exchange(member.earlier_work, {}));
+    }
+  }
+  for (CUevent marker : markers) DRIVER(cuEventDestroy_v2)(marker);
+}
+
+// Runs a driver call that ends the capture, and frees its graph unless it says otherwise.
+void end_in_driver(Capture& capture, const Death& death,
+                   absl::FunctionRef<std::optional<GraphFate>()> call_driver) {
+  // Once freed, the graph's address may be reissued before the call returns, and its record with
+  // it: so the parent is looked up first.
+  Ref owner;
+  {
+    const Locked<Tracker> tracker;
+    if (Record* graph = capture.graph.alive()) {
+      if (graph->owner != nullptr) owner = graph->owner->ref();
+      tracker->registry.begin_retirement(*graph, death);
+    }
+  }
+  const std::optional<GraphFate> fate = call_driver();
+  if (fate == GraphFate::freed && owner.record != nullptr) {
+    const Locked<Tracker> tracker;
+    if (Record* node = owner.alive()) note_failed_child(*node, death, true);
+  }
+  settle_retirement(capture.graph, fate == GraphFate::freed);
+  if (fate) return forget_capture(capture);
+  const Locked<Tracker> tracker;
+  capture.closing = false;
+}
+
+bool end_intact(const Capture& capture) {
+  CUstreamCaptureStatus status{};
+  CUgraph graph = nullptr;
+  std::size_t count = 0;
+  DRIVER(cuStreamGetCaptureInfo_v2)(capture.origin, &status, nullptr, &graph, nullptr, nullptr);
+  if (graph == nullptr || DRIVER(cuGraphGetNodes)(graph, nullptr, &count) != CUDA_SUCCESS) {
+    return false;
+  }
+  std::vector<CUgraphNode> nodes(count);
+  const auto join = DRIVER(cuStreamUpdateCaptureDependencies);
+  if (count > 0 && (DRIVER(cuGraphGetNodes)(graph, nodes.data(), &count) != CUDA_SUCCESS ||
+                    join(capture.origin, nodes.data(), count, CU_STREAM_SET_CAPTURE_DEPENDENCIES) !=
+                        CUDA_SUCCESS)) {
+    return false;
+  }
+  return DRIVER(cuStreamEndCapture)(capture.origin, &graph) == CUDA_SUCCESS;
+}
+
+// Ends the capture for the host without letting the driver free its graph.
+void end_gently(Capture& capture, CaptureEnd plan, const Death& death) {
+  const bool ended = plan == CaptureEnd::end_intact && end_intact(capture);
+  if (ended) forget_capture(capture);
+  {
+    const Locked<Tracker> tracker;
+    capture.withheld = !ended;
+    Record* graph = capture.graph.alive();
+    if (graph == nullptr) return;
+    if (graph->owner != nullptr) return note_failed_child(*graph->owner, death, false);
+    if (std::exchange(graph->as<GraphState>().disposal_pending, true)) return;
+    graph->death = death;
+  }
+  dispose_of(capture.graph);
+}
+
+// A capture that has ended may be the one that others were waiting for.
+void finish_deferred_work() {
+  const auto can_end_now = [](Tracker& tracker, Capture& capture) {
+    Record* graph = capture.graph.alive();
+    return capture.withheld && graph != nullptr && !is_fragile(tracker, *graph) &&
+           capture.members[0].key == key_of(capture.origin) &&
+           std::exchange(capture.withheld, false);
+  };
+  for (std::vector<CapturePtr> ready; !(ready = captures_where(can_end_now)).empty();) {
+    for (const CapturePtr& capture : ready) {
+      const Death death{Moment::remember(), "cuStreamEndCapture", by_failed_capture};
+      end_in_driver(*capture, death, [&] {
+        CUgraph graph = nullptr;
+        const CUresult result = DRIVER(cuStreamEndCapture)(capture->origin, &graph);
+        return result == CUDA_SUCCESS ? GraphFate::handed_over : GraphFate::freed;
+      });
+      if (capture->origin_destroyed) DRIVER(cuStreamDestroy_v2)(capture->origin);
+    }
+  }
+  dispose_of_pending();
+}
+
+CaptureEnd plan_for(const CaptureFacts& facts) {
+  return protecting() ? plan_capture_end(facts) : CaptureEnd::forward;
+}
+
+}  // namespace
+
+CUresult handlers::end_capture(Call& call, CUstream, CUgraph* graph) {
+  const CapturePtr capture = capture_begun_on(call.stream());
+  if (capture == nullptr) return call.forward();
+  const CaptureFacts facts = begin_closing(*capture, false);
+  const CaptureEnd plan = plan_for(facts);
+  const Death death = call.death(by_failed_capture);
+  CUresult result = CUDA_ERROR_STREAM_CAPTURE_INVALIDATED;
+  if (plan == CaptureEnd::forward) {
+    end_in_driver(*capture, death, [&]() -> std::optional<GraphFate> {
+      result = call.forward();
+      if (result == CUDA_SUCCESS) return GraphFate::handed_over;
+      const bool failed = result == CUDA_ERROR_STREAM_CAPTURE_INVALIDATED ||
+                          result == CUDA_ERROR_STREAM_CAPTURE_UNJOINED ||
+                          result == CUDA_ERROR_STREAM_CAPTURE_WRONG_THREAD;
+      return failed ? std::optional(GraphFate::freed) : std::nullopt;
+    });
+  } else {
+    if (facts.wrong_thread) {
+      result = CUDA_ERROR_STREAM_CAPTURE_WRONG_THREAD;
+    } else if (!facts.invalid && !facts.cancelled) {
+      result = CUDA_ERROR_STREAM_CAPTURE_UNJOINED;
+    }
+    if (graph != nullptr) *graph = nullptr;
+    end_gently(*capture, plan, death);
+  }
+  if (result != CUDA_SUCCESS) {
+    report_failure(call, *capture, result);
+    report_withheld(*capture);
+  }
+  if (facts.nested) finish_deferred_work();
+  return result;
+}
+
+CUresult capture::destroy_member(Call& call, CUstream stream,
+                                 absl::FunctionRef<CUresult()> destroy) {
+  const CapturePtr capture = capture_begun_on(stream);
+  if (capture == nullptr) {
+    Locked<Tracker>()->captures.leave(key_of(stream));
+    return destroy();
+  }
+  const CaptureFacts facts = begin_closing(*capture, true);
+  const Death death = call.death("when its capture's origin was destroyed");
+  CUresult result = CUDA_SUCCESS;
+  if (!capture->withheld) {
+    report_abandoned(*capture, "its origin stream was destroyed", Moment::now());
+    if (const CaptureEnd plan = plan_for(facts); plan == CaptureEnd::forward) {
+      end_in_driver(*capture, death, [&] {
+        result = destroy();
+        return result == CUDA_SUCCESS ? std::optional(GraphFate::freed) : std::nullopt;
+      });
+    } else {
+      end_gently(*capture, plan, death);
+      report_withheld(*capture);
+      if (!capture->withheld) result = destroy();
+    }
+  }
+  if (capture->withheld) {
+    const Death stream_death = call.death();
+    const Locked<Tracker> tracker;
+    capture->origin_destroyed = true;
+    Record* record = tracker->registry.find_live(Kind::stream, stream);
+    if (record != nullptr) tracker->registry.retire(*record, stream_death);
+  }
+  if (facts.nested) finish_deferred_work();
+  return result;
+}
+
+void capture::prepare_for_context_end(Call& call, CUcontext context) {
+  std::vector<CapturePtr> captures =
+      captures_where([&](Tracker&, Capture& each) { return each.context == context; });
+  // A child's capture began after its parent's, and must end before it.
+  std::ranges::reverse(captures);
+  for (const CapturePtr& capture : captures) {
+    const CaptureFacts facts = begin_closing(*capture, true);
+    const bool is_reachable = capture->members[0].key == key_of(capture->origin);
+    if (capture->withheld || !is_reachable || plan_for(facts) != CaptureEnd::end_intact) continue;
+    report_abandoned(*capture, "its context ended", Moment::now());
+    end_gently(*capture, CaptureEnd::end_intact, call.death("when its capture's context ended"));
+  }
+  if (!captures.empty()) finish_deferred_work();
+}
+
+void capture::context_ended(Call& call, CUcontext context) {
+  const auto is_there = [&](Tracker&, Capture& each) { return each.context == context; };
+  for (const CapturePtr& capture : captures_where(is_there)) {
+    if (!capture->withheld) report_abandoned(*capture, "its context ended", Moment::now());
+    {
+      const Locked<Tracker> tracker;
+      capture->closing = true;
+      for (Member& member : capture->members) member.earlier_work = nullptr;
+    }
+    end_in_driver(*capture, call.death("when its capture's context ended"),
+                  [] { return GraphFate::freed; });
+  }
+}
+
+void capture::report_unfinished() {
+  const auto is_open = [](Tracker&, Capture& each) { return !each.withheld; };
+  for (const CapturePtr& capture : captures_where(is_open)) {
+    report_abandoned(*capture, "the process exited", {});
+  }
+}
+
+}  // namespace cuguard

@@ -1,0 +1,25 @@
+// The ways in which a capture stops: its end, the destroy of its origin, the end of its context,
+// and the end of the process.
+#pragma once
+
+#include "runtime/calls/call.hpp"
+
+namespace cuguard {
+namespace capture {
+
+// `stream` is capturing, and `destroy` would pass its destroy to the driver.
+CUresult destroy_member(Call& call, CUstream stream, absl::FunctionRef<CUresult()> destroy);
+
+void prepare_for_context_end(Call& call, CUcontext context);
+void context_ended(Call& call, CUcontext context);
+
+void report_unfinished();
+
+}  // namespace capture
+
+namespace handlers {
+
+CUresult end_capture(Call& call, CUstream stream, CUgraph* graph);
+
+}  // namespace handlers
+}  // namespace cuguard

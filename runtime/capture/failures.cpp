@@ -1,0 +1,69 @@
+#include "runtime/capture/failures.hpp"
+
+#include <fmt/format.h>
+
+#include "runtime/capture/blame.hpp"
+#include "runtime/report/report.hpp"
+#include "runtime/tracker.hpp"
+
+namespace cuguard::capture {
+namespace {
+
+void report_unjoined(Capture& capture) {
+  Finding finding{Check::capture_unjoined, "", "the capture fails, and its graph is freed"};
+  finding.stacks = {{"ended", Moment::now()}};
+  {
+    const Locked<Tracker> tracker;
+    constexpr std::size_t most_named = 32;
+    const std::vector<const Member*> forks = capture.unjoined_forks();
+    std::vector<std::string> names;
+    for (const Member* fork : std::span(forks).first(std::min(forks.size(), most_named))) {
+      names.push_back(fmt::format("{} (last operation {})", fork->name, fork->last_call));
+      finding.stacks.push_back({"forked", fork->forked});
+      finding.stacks.push_back({"last operation", fork->last_operation});
+    }
+    if (forks.size() > most_named)
+      names.push_back(fmt::format("{} more", forks.size() - most_named));
+    if (forks.empty()) names.emplace_back("nodes that its dependencies were changed to leave out");
+    finding.message =
+        fmt::format("{} ended without joining {}", capture.name(), fmt::join(names, ", "));
+    finding.stacks.push_back({"began", capture.began});
+  }
+  report(finding);
+}
+
+}  // namespace
+
+void report_failure(Call& call, Capture& capture, CUresult result) {
+  if (result == CUDA_ERROR_STREAM_CAPTURE_UNJOINED) return report_unjoined(capture);
+  if (result == CUDA_ERROR_STREAM_CAPTURE_WRONG_THREAD) {
+    const Culprit culprit = as_culprit(call, result);
+    const Locked<Tracker> tracker;
+    if (!capture.reported) capture.culprit = culprit;
+  }
+  report_invalidation(capture, Moment::now());
+}
+
+void report_abandoned(Capture& capture, const char* how, const Moment& moment) {
+  report_invalidation(capture, {});
+  report({Check::capture_abandoned,
+          fmt::format("{} never ended: {}", capture.name(), how),
+          "its work never runs",
+          {{"destroyed", moment}, {"began", capture.began}}});
+}
+
+void report_withheld(const Capture& capture) {
+  {
+    const Locked<Tracker> tracker;
+    Record* graph = capture.graph.alive();
+    if (!capture.withheld || graph == nullptr || !graph->as<GraphState>().has_freed_child) return;
+  }
+  report(
+      {Check::capture_invalidated,
+       fmt::format("{} cannot be ended, because a capture into a child of its graph failed too",
+                   capture.name()),
+       "left open in place of the driver's crash; calls that no capture allows will go on failing",
+       {{"ended", Moment::now()}, {"began", capture.began}}});
+}
+
+}  // namespace cuguard::capture

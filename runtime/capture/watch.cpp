@@ -1,0 +1,222 @@
+#include "runtime/capture/watch.hpp"
+
+#include "runtime/calls/contexts.hpp"
+#include "runtime/calls/dead_handles.hpp"
+#include "runtime/calls/lifetime.hpp"
+#include "runtime/calls/stream_sync.hpp"
+#include "runtime/capture/blame.hpp"
+#include "runtime/driver.hpp"
+
+namespace cuguard {
+namespace {
+
+Member new_member(CUstream stream) {
+  return {.key = key_of(stream), .earlier_work = mark_earlier_work(stream)};
+}
+
+void discard(const Member& member) {
+  if (member.earlier_work != nullptr) DRIVER(cuEventDestroy_v2)(member.earlier_work);
+}
+
+// A context synchronize invalidates every capture, and the driver crashes on ending an invalid
+// body and then its invalid parent. So in that position the call fails here, and the captures fail
+// without the driver's knowing.
+bool cancel_nested_captures(const Call& call) {
+  auto* context = call.first<CUcontext>(Role::context);
+  if (context == nullptr) context = driver::current_context();
+  std::vector<CapturePtr> cancelled;
+  {
+    const Locked<Tracker> tracker;
+    for (const CapturePtr& inner : tracker->captures.all()) {
+      for (const CapturePtr& outer : tracker->captures.all()) {
+        if (inner->context == context && is_nested_in(inner->graph.alive(), outer->graph.alive())) {
+          cancelled.insert(cancelled.end(), {outer, inner});
+        }
+      }
+    }
+  }
+  if (cancelled.empty()) return false;
+  const Culprit culprit = capture::as_culprit(call, CUDA_ERROR_STREAM_CAPTURE_UNSUPPORTED);
+  for (const CapturePtr& capture : cancelled) {
+    {
+      const Locked<Tracker> tracker;
+      capture->cancelled = true;
+      if (capture->culprit.evidence == Culprit::Evidence::none) capture->culprit = culprit;
+    }
+    capture::report_invalidation(*capture, {});
+  }
+  return true;
+}
+
+// `stream` is no member of a capture, and is about to become one by waiting for an event.
+CUresult fork(Call& call, CUstream stream, absl::FunctionRef<CUresult()> proceed) {
+  Member member = new_member(stream);
+  const CUresult result = proceed();
+  if (result != CUDA_SUCCESS || driver::capture_status(stream) == CU_STREAM_CAPTURE_STATUS_NONE) {
+    discard(member);
+    return result;
+  }
+  member.name = stream_name(stream, facts_of(stream).number);
+  member.forked = call.moment();
+  Locked<Tracker>()->captures.wait_for_event(call.first<CUevent>(Role::event), std::move(member));
+  return result;
+}
+
+void note_operation(Call& call, StreamKey key, bool on_fork) {
+  const Moment now = on_fork ? call.moment() : Moment{};
+  auto* event = call.first<CUevent>(Role::event);
+  const Locked<Tracker> tracker;
+  Captures& captures = tracker->captures;
+  if (call.entry.effect == Effect::record_event) return captures.record_event(event, key);
+  const auto [capture, member] = captures.member(key);
+  if (member == nullptr) return;
+  if (call.entry.effect == Effect::wait_event) return captures.wait_for_event(event, {key});
+  captures.add_operation(key);
+  member->last_operation = now;
+  member->last_call = call.entry.name;
+  if (auto* kernel = call.first<CUfunction>(Role::function)) capture->kernels.insert(kernel);
+}
+
+// `graph_of` finds or makes the record of the graph being captured into, with the lock held.
+CUresult begin(Call& call, CUstreamCaptureMode mode, absl::FunctionRef<CUresult()> start,
+               absl::FunctionRef<Record*(Registry&)> graph_of) {
+  CUstream stream = call.stream();
+  capture::listen_to_driver_log();
+  Member origin = new_member(stream);
+  if (const CUresult result = start(); result != CUDA_SUCCESS) {
+    discard(origin);
+    return result;
+  }
+  const StreamFacts facts = facts_of(stream);
+  auto capture = std::make_shared<Capture>();
+  capture->origin = stream;
+  capture->origin_number = facts.number;
+  capture->mode = mode;
+  capture->context = facts.context;
+  capture->began = call.moment();
+  const Locked<Tracker> tracker;
+  if (Record* graph = graph_of(tracker->registry)) {
+    graph->as<GraphState>().untouched = false;
+    capture->graph = graph->ref();
+  }
+  tracker->captures.begin(capture, std::move(origin));
+  return CUDA_SUCCESS;
+}
+
+CUresult begin_into(Call& call, CUgraph graph, CUstreamCaptureMode mode) {
+  return begin(
+      call, mode, [&] { return call.forward(); },
+      [&](Registry& registry) {
+        Record* record = registry.find_live(Kind::graph, graph);
+        // It may hold the kernels of an earlier capture.
+        if (record != nullptr && !record->as<GraphState>().untouched) {
+          record->as<GraphState>().has_added_nodes = true;
+        }
+        return record;
+      });
+}
+
+bool has_strict_outer_capture(CUgraph graph, CUstreamCaptureMode mode) {
+  const Locked<Tracker> tracker;
+  const Record* record = tracker->registry.find_live(Kind::graph, graph);
+  return std::ranges::any_of(tracker->captures.all(), [&](const CapturePtr& outer) {
+    return outer->mode == mode && outer->began.tid == os::thread_id() &&
+           is_nested_in(record, outer->graph.alive());
+  });
+}
+
+}  // namespace
+
+CUresult capture::watch(Call& call, absl::FunctionRef<CUresult()> proceed) {
+  const Effect effect = call.entry.effect;
+  const bool in_stream = takes_place_in_stream(effect);
+  CUstream stream = call.stream();
+  const StreamKey key = key_of(stream);
+  bool is_member = false;
+  bool on_fork = false;
+  bool will_fork = false;
+  {
+    const Locked<Tracker> tracker;
+    const auto [capture, member] = tracker->captures.member(key);
+    is_member = capture != nullptr;
+    if (is_member && in_stream && (capture->cancelled || capture->withheld)) {
+      return CUDA_ERROR_STREAM_CAPTURE_INVALIDATED;
+    }
+    on_fork = is_member && member != capture->members.data();
+    will_fork = !is_member && effect == Effect::wait_event &&
+                tracker->captures.was_recorded_in_capture(call.first<CUevent>(Role::event));
+  }
+  if (effect == Effect::sync_context && protecting() && cancel_nested_captures(call)) {
+    return CUDA_ERROR_STREAM_CAPTURE_UNSUPPORTED;
+  }
+
+  // Work that succeeds on an ordinary stream harms no capture, and is most of what is called.
+  const bool is_plain_work = in_stream && stream != CU_STREAM_LEGACY &&
+                             effect != Effect::blocking_transfer &&
+                             (is_member || effect != Effect::order);
+  std::vector<CapturePtr> suspects;
+  if (!is_plain_work) suspects = whole_captures(call);
+  const CUresult result = will_fork ? fork(call, stream, proceed) : proceed();
+  if (result == CUDA_SUCCESS && (effect == Effect::record_event || (in_stream && is_member))) {
+    note_operation(call, key, on_fork);
+  }
+  if (is_plain_work && result != CUDA_SUCCESS) suspects = unblamed_captures();
+  blame(call, result, suspects);
+
+  if (is_member && result != CUDA_SUCCESS) {
+    // The host may not live to end the capture.
+    CapturePtr own;
+    {
+      const Locked<Tracker> tracker;
+      own = tracker->captures.share(tracker->captures.member(key).first);
+    }
+    if (own != nullptr) report_invalidation(*own, {});
+  }
+  return result;
+}
+
+namespace handlers {
+
+CUresult begin_capture(Call& call) {
+  const bool has_mode = call.entry.parameters.count > 1;
+  const auto mode =
+      has_mode ? call.argument<CUstreamCaptureMode>(1) : CU_STREAM_CAPTURE_MODE_GLOBAL;
+  CUstream stream = call.stream();
+  CUgraph graph = nullptr;
+  const auto start = [&] {
+    for (;;) {
+      if (const CUresult result = call.forward(); result != CUDA_SUCCESS) return result;
+      CUstreamCaptureStatus status{};
+      graph = nullptr;
+      DRIVER(cuStreamGetCaptureInfo_v2)(stream, &status, nullptr, &graph, nullptr, nullptr);
+      // A capture whose graph has a quarantined address is ended at once, to leave a shell there.
+      if (graph == nullptr || !protecting() || !is_quarantined(graph)) return CUDA_SUCCESS;
+      if (DRIVER(cuStreamEndCapture)(stream, &graph) == CUDA_SUCCESS) set_graph_aside(graph);
+    }
+  };
+  return begin(call, mode, start, [&](Registry& registry) {
+    return graph != nullptr ? &registry.add(Kind::graph, graph, nullptr, call.moment()) : nullptr;
+  });
+}
+
+CUresult begin_capture_to_graph(Call& call, CUstream, CUgraph graph) {
+  auto& mode = call.argument<CUstreamCaptureMode>(5);
+  // The outer capture forbids the same calls already. Were such a call to invalidate both, neither
+  // could be ended without a crash.
+  if (protecting() && has_strict_outer_capture(graph, mode)) mode = CU_STREAM_CAPTURE_MODE_RELAXED;
+  return begin_into(call, graph, mode);
+}
+
+// A recapture releases the graph's user objects and shows its nodes to a callback, unseen.
+CUresult begin_recapture(Call& call, CUstream, CUstreamCaptureMode mode, CUgraph graph) {
+  distrust_freed_addresses();
+  {
+    const Locked<Tracker> tracker;
+    Record* record = tracker->registry.find_live(Kind::graph, graph);
+    if (record != nullptr) tracker->registry.forget(*record);
+  }
+  return begin_into(call, graph, mode);
+}
+
+}  // namespace handlers
+}  // namespace cuguard

@@ -1,0 +1,37 @@
+#include "runtime/driver.hpp"
+
+namespace cuguard::driver {
+
+const char* error_name(CUresult result) {
+  const char* name = nullptr;
+  return DRIVER(cuGetErrorName)(result, &name) == CUDA_SUCCESS ? name : "an unknown error";
+}
+
+CUcontext current_context() {
+  CUcontext context = nullptr;
+  return DRIVER(cuCtxGetCurrent)(&context) == CUDA_SUCCESS ? context : nullptr;
+}
+
+CUstreamCaptureStatus capture_status(CUstream stream) {
+  CUstreamCaptureStatus status{};
+  const CUresult result = DRIVER(cuStreamIsCapturing)(stream, &status);
+  return result == CUDA_SUCCESS ? status : CU_STREAM_CAPTURE_STATUS_NONE;
+}
+
+RelaxedCaptureMode::RelaxedCaptureMode()
+    : entered_(DRIVER(cuThreadExchangeStreamCaptureMode)(&host_mode_) == CUDA_SUCCESS) {}
+
+RelaxedCaptureMode::~RelaxedCaptureMode() {
+  if (entered_) DRIVER(cuThreadExchangeStreamCaptureMode)(&host_mode_);
+}
+
+CUevent create_event_in(CUcontext context) {
+  const bool switching = context != current_context();
+  if (switching && DRIVER(cuCtxPushCurrent_v2)(context) != CUDA_SUCCESS) return nullptr;
+  CUevent event = nullptr;
+  if (DRIVER(cuEventCreate)(&event, CU_EVENT_DISABLE_TIMING) != CUDA_SUCCESS) event = nullptr;
+  if (switching) DRIVER(cuCtxPopCurrent_v2)(&context);
+  return event;
+}
+
+}  // namespace cuguard::driver

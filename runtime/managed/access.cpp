@@ -1,0 +1,157 @@
+#include "runtime/managed/access.hpp"
+
+#include <fmt/core.h>
+
+#include "runtime/calls/contexts.hpp"
+#include "runtime/driver.hpp"
+#include "runtime/gate/gate.hpp"
+#include "runtime/managed/model.hpp"
+#include "runtime/os/symbols.hpp"
+#include "runtime/settings.hpp"
+
+namespace cuguard::managed {
+namespace {
+
+using namespace std::chrono_literals;
+using os::FaultVerdict;
+
+// The pages may have opened since the fault, so an access that the model allows is tried again.
+constexpr unsigned most_unexplained_faults = 100;
+
+std::string describe(const Launch& launch) {
+  const char* name = nullptr;
+  if (launch.kernel == nullptr ||
+      (DRIVER(cuFuncGetName)(&name, launch.kernel) != CUDA_SUCCESS &&
+       DRIVER(cuKernelGetName)(&name, reinterpret_cast<CUkernel>(launch.kernel)) != CUDA_SUCCESS)) {
+    return launch.call;
+  }
+  return std::string("kernel ") + name;
+}
+
+std::string describe(const os::Fault& fault, const Allocation& allocation) {
+  return fmt::format("host {} of managed memory at {:#x} (byte {} of {})",
+                     fault.is_write ? (*fault.is_write ? "write" : "read") : "access",
+                     fault.address, fault.address - allocation.begin, allocation.size);
+}
+
+struct Outstanding {
+  TimelineId timeline;
+  std::uint64_t number;
+  CUevent tail;
+};
+
+// Also the work behind host functions: it does not hold the GPU yet, but its results are wanted.
+std::vector<Outstanding> outstanding_work(Model& model, const Allocation& allocation) {
+  const bool is_single =
+      allocation.attachment.scope == CU_MEM_ATTACH_SINGLE && allocation.coming_attachments.empty();
+  std::vector<Outstanding> work;
+  for (const Timeline* timeline : model.timelines.unproven()) {
+    if (timeline->batches.empty() || !timeline->device.limited) continue;
+    if (is_single && timeline->id != allocation.attachment.stream) continue;
+    work.push_back({timeline->id, timeline->batches.back().last, timeline->tail});
+  }
+  return work;
+}
+
+}  // namespace
+
+std::optional<FaultVerdict> AccessInquiry::advance() try {
+  if (!finding_) {
+    if (const std::optional<FaultVerdict> verdict = examine()) return verdict;
+  }
+  return heal();
+} catch (const std::bad_alloc&) {
+  return FaultVerdict::not_ours;
+}
+
+std::optional<FaultVerdict> AccessInquiry::examine() {
+  Finding finding{Check::managed_access_while_busy};
+  std::optional<Launch> launch;
+  std::string stream;
+  Moment destroyed;
+  Moment allocated;
+  {
+    const Locked<Model> model;
+    Allocation* allocation = model->find(access_.fault.address);
+    if (allocation == nullptr) return FaultVerdict::not_ours;
+    if (const Timeline* holder = model->holder_of(*allocation)) {
+      // The model does not see inside graphs, where a host node finds the GPU idle.
+      if (allocation->emulated() && access_.in_callback && !access_.in_modelled_host_function) {
+        model->open_briefly(*allocation);
+        return FaultVerdict::resume;
+      }
+      launch = holder->batches.front().launch;
+      stream = stream_name(holder->stream, holder->number);
+      destroyed = holder->destroyed;
+    } else if (++*access_.unexplained_faults < most_unexplained_faults) {
+      return FaultVerdict::resume;
+    } else if (allocation->emulated()) {
+      return FaultVerdict::not_ours;
+    }
+    *access_.unexplained_faults = 0;
+    finding.message = describe(access_.fault, *allocation);
+    allocated = allocation->allocated;
+  }
+  finding.message +=
+      launch ? fmt::format(" while {} on {} was not synchronized", describe(*launch), stream)
+             : " while the GPU was held by work that cuguard did not see";
+  if (destroyed) finding.message += "; destroying that stream did not synchronize it";
+  finding.stacks = {{"accessed", access_.stack.to_moment()},
+                    {"launched", launch ? launch->moment : Moment{}},
+                    {"destroyed", destroyed},
+                    {"allocated", allocated}};
+  finding_ = std::move(finding);
+  if (settings().managed_fault != ManagedFault::heal || !launch) return stop("");
+  return std::nullopt;
+}
+
+std::optional<FaultVerdict> AccessInquiry::heal() {
+  std::vector<Outstanding> work;
+  bool is_open = false;
+  {
+    const Locked<Model> model;
+    const Allocation* allocation = model->find(access_.fault.address);
+    if (allocation == nullptr) return FaultVerdict::not_ours;
+    work = outstanding_work(*model, *allocation);
+    is_open = model->holder_of(*allocation) == nullptr;
+  }
+  // A callback cannot wait for the work that is queued behind it.
+  if (work.empty() || (is_open && access_.in_callback)) {
+    finding_->action = "waited for the work, then resumed the access";
+    finding_->severity = Severity::warning;
+    report(*finding_);
+    return FaultVerdict::resume;
+  }
+
+  const driver::RelaxedCaptureMode relaxed;
+  if (!relaxed.entered()) return stop("the driver refused to be asked");
+  for (const auto& [timeline, number, tail] : work) {
+    const CUresult state = tail != nullptr ? DRIVER(cuEventQuery)(tail) : CUDA_ERROR_NOT_FOUND;
+    if (state == CUDA_SUCCESS) {
+      ChangingModel()->timelines.prove(timeline, number);
+    } else if (state != CUDA_ERROR_NOT_READY) {
+      return stop(fmt::format("waiting failed with {}", driver::error_name(state)));
+    }
+  }
+  const auto now = std::chrono::steady_clock::now();
+  if (now - began_ > std::max<std::chrono::duration<double>>(settings().sync_timeout, 10ms)) {
+    return stop(fmt::format("the work did not finish in {} s, and may be waiting for this thread",
+                            settings().sync_timeout.count()));
+  }
+  if (!access_.holds_interpreter_lock || !gate::python_callback_is_running()) {
+    interpreter_last_free_ = now;
+  } else if (now - interpreter_last_free_ > 1s) {
+    return stop("the work waits for a Python callback, and this thread holds the GIL");
+  }
+  return std::nullopt;
+}
+
+FaultVerdict AccessInquiry::stop(const std::string& obstacle) {
+  finding_->action = "the process dies by the fault";
+  if (!obstacle.empty()) finding_->message += "; it cannot be healed: " + obstacle;
+  report(*finding_);
+  print_summary();
+  return FaultVerdict::die;
+}
+
+}  // namespace cuguard::managed

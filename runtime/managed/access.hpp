@@ -1,0 +1,41 @@
+// What to do about one faulting access. Runs on the helper thread.
+#pragma once
+
+#include <chrono>
+#include <optional>
+
+#include "runtime/os/faults.hpp"
+#include "runtime/report/fault_stack.hpp"
+#include "runtime/report/report.hpp"
+
+namespace cuguard::managed {
+
+struct Access {
+  os::Fault fault;
+  FaultStack stack;
+  bool in_callback = false;
+  bool in_modelled_host_function = false;
+  bool holds_interpreter_lock = false;
+  // How often this thread has faulted at this address while the model had it open.
+  unsigned* unexplained_faults = nullptr;
+};
+
+class AccessInquiry {
+ public:
+  AccessInquiry(const Access& access) : access_(access) {}
+
+  // Never blocks, so that one fault cannot hold up another. Nothing while healing still waits.
+  std::optional<os::FaultVerdict> advance();
+
+ private:
+  std::optional<os::FaultVerdict> examine();
+  std::optional<os::FaultVerdict> heal();
+  os::FaultVerdict stop(const std::string& obstacle);
+
+  const Access& access_;
+  std::optional<Finding> finding_;
+  std::chrono::steady_clock::time_point began_ = std::chrono::steady_clock::now();
+  std::chrono::steady_clock::time_point interpreter_last_free_ = began_;
+};
+
+}  // namespace cuguard::managed

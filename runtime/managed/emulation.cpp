@@ -1,0 +1,174 @@
+#include "runtime/managed/emulation.hpp"
+
+#include "runtime/attention.hpp"
+#include "runtime/managed/model.hpp"
+#include "runtime/settings.hpp"
+
+namespace cuguard {
+
+std::optional<managed::Allocation> managed::emulated_allocation_at(std::uintptr_t address) {
+  if (!attention::on(attention::limited_device)) return std::nullopt;
+  const Locked<Model> model;
+  const Allocation* allocation = model->find(address);
+  if (allocation == nullptr || !allocation->emulated()) return std::nullopt;
+  return *allocation;
+}
+
+namespace handlers {
+namespace {
+
+using namespace managed;
+
+// The driver has answered for pinned host memory; these are the answers that differ.
+void correct(void* value, CUpointer_attribute attribute, const Allocation& allocation) {
+  if (attribute == CU_POINTER_ATTRIBUTE_MEMORY_TYPE) {
+    *static_cast<unsigned*>(value) = CU_MEMORYTYPE_DEVICE;
+  } else if (attribute == CU_POINTER_ATTRIBUTE_IS_MANAGED) {
+    // The driver has just written a false, and callers disagree on its width.
+    *static_cast<bool*>(value) = true;
+  } else if (attribute == CU_POINTER_ATTRIBUTE_RANGE_SIZE) {
+    *static_cast<std::size_t*>(value) = allocation.size;
+  }
+}
+
+CUresult advise(Call& call, CUdeviceptr address, std::size_t size, CUmem_advise advice,
+                bool names_gpu) {
+  if (!emulated_allocation_at(address)) return call.forward();
+  const Locked<Model> model;
+  Allocation* allocation = model->find(address);
+  if (allocation == nullptr || size == 0 || size > allocation->size ||
+      address - allocation->begin > allocation->size - size) {
+    return CUDA_ERROR_INVALID_VALUE;
+  }
+  switch (advice) {
+    case CU_MEM_ADVISE_SET_READ_MOSTLY:
+    case CU_MEM_ADVISE_UNSET_READ_MOSTLY:
+      allocation->read_mostly = advice == CU_MEM_ADVISE_SET_READ_MOSTLY;
+      return CUDA_SUCCESS;
+    case CU_MEM_ADVISE_UNSET_PREFERRED_LOCATION:
+      allocation->prefers_host = false;
+      return CUDA_SUCCESS;
+    case CU_MEM_ADVISE_SET_PREFERRED_LOCATION:
+      if (names_gpu) return CUDA_ERROR_INVALID_DEVICE;
+      allocation->prefers_host = true;
+      return CUDA_SUCCESS;
+    case CU_MEM_ADVISE_SET_ACCESSED_BY:
+    case CU_MEM_ADVISE_UNSET_ACCESSED_BY:
+      if (names_gpu) return CUDA_ERROR_INVALID_DEVICE;
+      allocation->accessed_by_host = advice == CU_MEM_ADVISE_SET_ACCESSED_BY;
+      return CUDA_SUCCESS;
+  }
+  return CUDA_ERROR_INVALID_VALUE;
+}
+
+CUresult describe_range(void* value, std::size_t value_size, CUmem_range_attribute attribute,
+                        const Allocation& allocation) {
+  if (value == nullptr || value_size == 0 || value_size % sizeof(int) != 0) {
+    return CUDA_ERROR_INVALID_VALUE;
+  }
+  const std::span answers(static_cast<int*>(value), value_size / sizeof(int));
+  std::ranges::fill(answers, CU_DEVICE_INVALID);
+  if (attribute == CU_MEM_RANGE_ATTRIBUTE_READ_MOSTLY) {
+    answers[0] = allocation.read_mostly ? 1 : 0;
+  } else if (attribute == CU_MEM_RANGE_ATTRIBUTE_PREFERRED_LOCATION_TYPE) {
+    answers[0] = allocation.prefers_host ? CU_MEM_LOCATION_TYPE_HOST : CU_MEM_LOCATION_TYPE_INVALID;
+  } else if (attribute == CU_MEM_RANGE_ATTRIBUTE_LAST_PREFETCH_LOCATION_TYPE) {
+    answers[0] = CU_MEM_LOCATION_TYPE_INVALID;
+  } else if ((attribute == CU_MEM_RANGE_ATTRIBUTE_PREFERRED_LOCATION && allocation.prefers_host) ||
+             (attribute == CU_MEM_RANGE_ATTRIBUTE_ACCESSED_BY && allocation.accessed_by_host)) {
+    answers[0] = CU_DEVICE_CPU;
+  }
+  return CUDA_SUCCESS;
+}
+
+// A pool of managed memory needs concurrent access.
+CUresult refuse_managed_pool(Call& call, CUmemAllocationType type) {
+  const bool refused = type == CU_MEM_ALLOCATION_TYPE_MANAGED && settings().emulate_limited_managed;
+  return refused ? CUDA_ERROR_NOT_SUPPORTED : call.forward();
+}
+
+}  // namespace
+
+CUresult get_device_attribute(Call& call, int* value, CUdevice_attribute attribute) {
+  const CUresult result = call.forward();
+  const bool needs_concurrency =
+      attribute == CU_DEVICE_ATTRIBUTE_CONCURRENT_MANAGED_ACCESS ||
+      attribute == CU_DEVICE_ATTRIBUTE_PAGEABLE_MEMORY_ACCESS ||
+      attribute == CU_DEVICE_ATTRIBUTE_PAGEABLE_MEMORY_ACCESS_USES_HOST_PAGE_TABLES ||
+      attribute == CU_DEVICE_ATTRIBUTE_DIRECT_MANAGED_MEM_ACCESS_FROM_HOST;
+  if (result == CUDA_SUCCESS && needs_concurrency && settings().emulate_limited_managed) *value = 0;
+  return result;
+}
+
+CUresult get_pointer_attribute(Call& call, void* value, CUpointer_attribute attribute,
+                               CUdeviceptr address) {
+  return get_pointer_attributes(call, 1, &attribute, &value, address);
+}
+
+CUresult get_pointer_attributes(Call& call, unsigned count, CUpointer_attribute* attributes,
+                                void** values, CUdeviceptr address) {
+  const CUresult result = call.forward();
+  if (result != CUDA_SUCCESS) return result;
+  if (const std::optional<Allocation> allocation = emulated_allocation_at(address)) {
+    for (unsigned index = 0; index < count; ++index) {
+      correct(values[index], attributes[index], *allocation);
+    }
+  }
+  return result;
+}
+
+CUresult get_address_range(Call& call, CUdeviceptr* begin, std::size_t* size, CUdeviceptr address) {
+  const std::optional<Allocation> allocation = emulated_allocation_at(address);
+  if (!allocation) return call.forward();
+  if (begin != nullptr) *begin = allocation->begin;
+  if (size != nullptr) *size = allocation->size;
+  return CUDA_SUCCESS;
+}
+
+CUresult require_host_memory(Call& call, void* address) {
+  const bool is_emulated =
+      emulated_allocation_at(reinterpret_cast<std::uintptr_t>(address)).has_value();
+  return is_emulated ? CUDA_ERROR_INVALID_VALUE : call.forward();
+}
+
+CUresult prefetch(Call& call, CUdeviceptr address) {
+  return emulated_allocation_at(address) ? CUDA_ERROR_INVALID_DEVICE : call.forward();
+}
+
+CUresult advise_device(Call& call, CUdeviceptr address, std::size_t size, CUmem_advise advice,
+                       CUdevice device) {
+  return advise(call, address, size, advice, device != CU_DEVICE_CPU);
+}
+
+CUresult advise_location(Call& call, CUdeviceptr address, std::size_t size, CUmem_advise advice,
+                         CUmemLocation location) {
+  return advise(call, address, size, advice, location.type == CU_MEM_LOCATION_TYPE_DEVICE);
+}
+
+CUresult get_range_attribute(Call& call, void* value, std::size_t value_size,
+                             CUmem_range_attribute attribute, CUdeviceptr address) {
+  return get_range_attributes(call, &value, &value_size, &attribute, 1, address);
+}
+
+CUresult get_range_attributes(Call& call, void** values, std::size_t* value_sizes,
+                              CUmem_range_attribute* attributes, std::size_t count,
+                              CUdeviceptr address) {
+  const std::optional<Allocation> allocation = emulated_allocation_at(address);
+  if (!allocation) return call.forward();
+  CUresult result = CUDA_SUCCESS;
+  for (std::size_t index = 0; index < count && result == CUDA_SUCCESS; ++index) {
+    result = describe_range(values[index], value_sizes[index], attributes[index], *allocation);
+  }
+  return result;
+}
+
+CUresult create_pool(Call& call, CUmemoryPool*, const CUmemPoolProps* properties) {
+  return properties != nullptr ? refuse_managed_pool(call, properties->allocType) : call.forward();
+}
+
+CUresult get_pool(Call& call, CUmemoryPool*, CUmemLocation*, CUmemAllocationType type) {
+  return refuse_managed_pool(call, type);
+}
+
+}  // namespace handlers
+}  // namespace cuguard

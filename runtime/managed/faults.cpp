@@ -1,0 +1,117 @@
+#include "runtime/managed/faults.hpp"
+
+#include <list>
+#include <thread>
+
+#include "runtime/gate/gate.hpp"
+#include "runtime/managed/access.hpp"
+#include "runtime/managed/address_ranges.hpp"
+#include "runtime/managed/host_functions.hpp"
+#include "runtime/process_state.hpp"
+#include "runtime/settings.hpp"
+
+namespace cuguard::managed {
+namespace {
+
+using namespace std::chrono_literals;
+using os::FaultVerdict;
+
+constexpr std::uint32_t undecided = UINT32_MAX;
+
+// Lives on the faulting thread's stack until the verdict is written.
+struct Request {
+  Access access;
+  Request* next = nullptr;
+  std::atomic<std::uint32_t> verdict{undecided};
+};
+
+struct Mailbox {
+  std::atomic<bool> has_helper{false};
+  std::atomic<Request*> requests{nullptr};
+  std::atomic<std::uint32_t> arrivals{0};
+  std::atomic<std::uint32_t> waiting_threads{0};
+  std::chrono::nanoseconds patience{};
+};
+
+void serve(Mailbox& mailbox) {
+  std::list<std::pair<Request*, AccessInquiry>> open;
+  for (;;) {
+    const std::uint32_t arrivals = mailbox.arrivals;
+    Request* request = mailbox.requests.exchange(nullptr);
+    for (; request != nullptr; request = request->next) open.emplace_back(request, request->access);
+    open.remove_if([](auto& entry) {
+      const std::optional<FaultVerdict> verdict = entry.second.advance();
+      if (!verdict) return false;
+      entry.first->verdict = static_cast<std::uint32_t>(*verdict);
+      os::wake_waiters(entry.first->verdict);
+      return true;
+    });
+    if (open.empty()) {
+      os::wait_for_change(mailbox.arrivals, arrivals, 1h);
+    } else {
+      std::this_thread::sleep_for(50us);
+    }
+  }
+}
+
+FaultVerdict on_fault(const os::Fault& fault) {
+  const AddressRanges* ranges = existing_process_state<AddressRanges>();
+  Mailbox* mailbox = existing_process_state<Mailbox>();
+  if (ranges == nullptr || mailbox == nullptr || !ranges->may_contain(fault.address)) {
+    return FaultVerdict::not_ours;
+  }
+  static constinit thread_local std::uintptr_t last_address = 0;
+  static constinit thread_local unsigned unexplained_faults = 0;
+  if (std::exchange(last_address, fault.address) != fault.address) unexplained_faults = 0;
+
+  Request request{{.fault = fault,
+                   .in_callback = gate::running_callback != nullptr,
+                   .in_modelled_host_function = in_modelled_host_function(),
+                   .holds_interpreter_lock = gate::holds_interpreter_lock(),
+                   .unexplained_faults = &unexplained_faults}};
+  request.access.stack.capture(fault.instruction);
+  ++mailbox->waiting_threads;
+  request.next = mailbox->requests;
+  while (!mailbox->requests.compare_exchange_weak(request.next, &request)) {
+  }
+  ++mailbox->arrivals;
+  os::wake_waiters(mailbox->arrivals);
+
+  // The helper may need a lock that this thread held when it faulted.
+  const std::uint64_t deadline = os::coarse_nanoseconds() + mailbox->patience.count();
+  while (request.verdict == undecided) {
+    if (os::coarse_nanoseconds() > deadline) return FaultVerdict::die;
+    os::wait_for_change(request.verdict, undecided, 1s);
+  }
+  --mailbox->waiting_threads;
+  return static_cast<FaultVerdict>(request.verdict.load());
+}
+
+}  // namespace
+
+void watch_for_faults() {
+  if (settings().managed_fault == ManagedFault::ignore) return;
+  Mailbox& mailbox = process_state<Mailbox>();
+  if (mailbox.has_helper.exchange(true)) return;
+  constexpr auto time_to_read_symbols = 60s;
+  mailbox.patience = std::chrono::duration_cast<std::chrono::nanoseconds>(settings().sync_timeout +
+                                                                          time_to_read_symbols);
+  os::start_thread("cuguard-fault", [&mailbox] { serve(mailbox); });
+  os::handle_faults(on_fault);
+}
+
+bool is_healing() {
+  const Mailbox* mailbox = existing_process_state<Mailbox>();
+  return mailbox != nullptr && mailbox->waiting_threads != 0;
+}
+
+void give_way_to_healing() {
+  if (!is_healing()) return;
+  // Bounded, because the work being waited for may itself need this launch.
+  const auto deadline = std::chrono::steady_clock::now() + 100ms;
+  do {
+    std::this_thread::sleep_for(50us);
+  } while (is_healing() && std::chrono::steady_clock::now() < deadline);
+}
+
+}  // namespace cuguard::managed

@@ -1,0 +1,141 @@
+#include "runtime/managed/memory.hpp"
+
+#include "runtime/attention.hpp"
+#include "runtime/calls/contexts.hpp"
+#include "runtime/capture/cleanup.hpp"
+#include "runtime/driver.hpp"
+#include "runtime/managed/emulation.hpp"
+#include "runtime/managed/faults.hpp"
+#include "runtime/managed/work.hpp"
+#include "runtime/os/pages.hpp"
+
+namespace cuguard::handlers {
+namespace {
+
+using namespace managed;
+
+CUresult map_emulated(Allocation& allocation) {
+  const std::size_t page = os::page_size();
+  if (allocation.size > SIZE_MAX - page) return CUDA_ERROR_OUT_OF_MEMORY;
+  allocation.mapped_size = (allocation.size + page - 1) / page * page;
+  allocation.begin = os::map_pages(allocation.mapped_size);
+  if (allocation.begin == 0) return CUDA_ERROR_OUT_OF_MEMORY;
+
+  void* pages = reinterpret_cast<void*>(allocation.begin);
+  constexpr unsigned flags = CU_MEMHOSTREGISTER_PORTABLE | CU_MEMHOSTREGISTER_DEVICEMAP;
+  CUresult result = DRIVER(cuMemHostRegister_v2)(pages, allocation.mapped_size, flags);
+  CUdeviceptr on_device = 0;
+  if (result == CUDA_SUCCESS &&
+      DRIVER(cuMemHostGetDevicePointer_v2)(&on_device, pages, 0U) == CUDA_SUCCESS &&
+      on_device != allocation.begin) {
+    // Managed memory has one address on both sides.
+    DRIVER(cuMemHostUnregister)(pages);
+    result = CUDA_ERROR_NOT_SUPPORTED;
+  }
+  if (result != CUDA_SUCCESS) os::unmap_pages(allocation.begin, allocation.mapped_size);
+  return result;
+}
+
+// The model lets go first, because the driver may reissue the address before the call returns.
+CUresult free_managed(Call& call, CUdeviceptr address) {
+  std::optional<Allocation> freed;
+  {
+    const Locked<Model> model;
+    if (Allocation* allocation = model->find(address)) {
+      if (allocation->begin == address) {
+        freed = *allocation;
+        model->remove(*allocation);
+      } else if (allocation->emulated()) {
+        return CUDA_ERROR_INVALID_VALUE;
+      }
+    }
+  }
+  if (!freed) return call.forward();
+  // Unregistering waits for the context's work and is forbidden in a capture, just as freeing is.
+  const CUresult result = freed->emulated()
+                              ? DRIVER(cuMemHostUnregister)(reinterpret_cast<void*>(freed->begin))
+                              : call.forward();
+  if (result != CUDA_SUCCESS) {
+    ChangingModel()->add(*freed);
+  } else if (freed->emulated()) {
+    os::unmap_pages(freed->begin, freed->mapped_size);
+  }
+  return result;
+}
+
+CUresult check_attachment(const Allocation& allocation, CUstream stream, CUdeviceptr address,
+                          std::size_t size, unsigned flags) {
+  const bool is_whole = address == allocation.begin && (size == 0 || size == allocation.size);
+  const bool is_scope = flags == CU_MEM_ATTACH_GLOBAL || flags == CU_MEM_ATTACH_HOST ||
+                        (flags == CU_MEM_ATTACH_SINGLE && stream != CU_STREAM_LEGACY);
+  return is_whole && is_scope ? CUDA_SUCCESS : CUDA_ERROR_INVALID_VALUE;
+}
+
+}  // namespace
+
+CUresult allocate_managed(Call& call, CUdeviceptr* address, std::size_t size, unsigned flags) {
+  const StreamFacts facts = facts_of(CU_STREAM_LEGACY);
+  // Memory allocated on one device is shut while any limited device works.
+  if (!facts.known || !attention::on(attention::limited_device)) return call.forward();
+  watch_for_faults();
+  Allocation allocation{.size = size,
+                        .context = facts.context,
+                        .allocated = call.moment(),
+                        .initial_scope = static_cast<CUmemAttach_flags>(flags)};
+  if (facts.device.emulated) {
+    const bool is_scope = flags == CU_MEM_ATTACH_GLOBAL || flags == CU_MEM_ATTACH_HOST;
+    if (address == nullptr || size == 0 || !is_scope) return CUDA_ERROR_INVALID_VALUE;
+    if (const CUresult result = map_emulated(allocation); result != CUDA_SUCCESS) return result;
+    *address = allocation.begin;
+  } else {
+    if (const CUresult result = call.forward(); result != CUDA_SUCCESS) return result;
+    allocation.begin = *address;
+  }
+  try {
+    ChangingModel()->add(allocation);
+  } catch (const std::bad_alloc&) {
+    // Giving up here would pass the call on, and so allocate real managed memory.
+    if (!allocation.emulated()) throw;
+    return CUDA_ERROR_OUT_OF_MEMORY;
+  }
+  return CUDA_SUCCESS;
+}
+
+CUresult attach_memory(Call& call, CUstream, CUdeviceptr address, std::size_t size,
+                       unsigned flags) {
+  CUstream stream = call.stream();
+  const bool is_modelled = attention::on(attention::limited_device);
+  const TimelineId id = is_modelled ? running_timeline(stream) : 0;
+  const std::optional<Allocation> emulated = emulated_allocation_at(address);
+  const CUresult result = emulated && id != 0
+                              ? check_attachment(*emulated, stream, address, size, flags)
+                              : call.forward();
+  if (result != CUDA_SUCCESS) return result;
+  if (id != 0) {
+    with_timeline(id, [&](Model& model, Timeline& timeline) {
+      Allocation* allocation = model.find(address);
+      if (allocation == nullptr) return;
+      model.attach(*allocation, timeline, static_cast<CUmemAttach_flags>(flags));
+    });
+  }
+  const Locked<Tracker> tracker;
+  Record* record = tracker->registry.find_live(Kind::stream, stream);
+  if (record != nullptr) record->as<StreamState>().has_attached_memory = true;
+  return result;
+}
+
+CUresult free_memory(Call& call, CUdeviceptr address) {
+  return capture::clean_up(
+      call, [&] { return address == 0; },
+      [&] {
+        const bool is_modelled = attention::on(attention::limited_device);
+        return is_modelled ? free_managed(call, address) : call.forward();
+      });
+}
+
+// The driver frees only device memory in stream order.
+CUresult free_memory_in_stream(Call& call, CUdeviceptr address) {
+  return emulated_allocation_at(address) ? CUDA_ERROR_NOT_SUPPORTED : call.forward();
+}
+
+}  // namespace cuguard::handlers

@@ -1,0 +1,107 @@
+#include "runtime/managed/model.hpp"
+
+#include "runtime/os/pages.hpp"
+
+namespace cuguard::managed {
+
+Allocation& Model::add(const Allocation& allocation) {
+  // Real managed memory may have been freed unseen.
+  if (Allocation* stale = find(allocation.begin)) remove(*stale);
+  Allocation& added = allocations_[allocation.begin] = allocation;
+  added.attachment = {allocation.initial_scope};
+  added.published = process_state<AddressRanges>().add(
+      added.begin, added.begin + std::max(added.size, added.mapped_size));
+  stale_ = true;
+  return added;
+}
+
+Allocation* Model::find(std::uintptr_t address) {
+  auto after = allocations_.upper_bound(address);
+  if (after == allocations_.begin()) return nullptr;
+  Allocation& allocation = (--after)->second;
+  const bool inside =
+      address - allocation.begin < std::max(allocation.size, allocation.mapped_size);
+  return inside ? &allocation : nullptr;
+}
+
+void Model::remove(Allocation& allocation) {
+  if (allocation.published != nullptr) process_state<AddressRanges>().remove(allocation.published);
+  allocations_.erase(std::uintptr_t{allocation.begin});
+}
+
+void Model::attach(Allocation& allocation, Timeline& timeline, CUmemAttach_flags scope) {
+  timelines.take_place(timeline);
+  allocation.coming_attachments.emplace_back(timelines.end_of(timeline),
+                                             Attachment{scope, timeline.id});
+  stale_ = true;
+}
+
+void Model::settle_attachment(Allocation& allocation) {
+  auto& coming = allocation.coming_attachments;
+  auto next = coming.begin();
+  for (; next != coming.end() && timelines.is_proven(next->first); ++next) {
+    allocation.attachment = next->second;
+  }
+  coming.erase(coming.begin(), next);
+  // A timeline goes when its stream is destroyed and its work is done.
+  if (allocation.attachment.scope == CU_MEM_ATTACH_SINGLE &&
+      timelines.find(allocation.attachment.stream) == nullptr) {
+    allocation.attachment = {allocation.initial_scope};
+  }
+}
+
+Timeline* Model::holder_under(const Attachment& attachment, Timeline* any_active) {
+  if (attachment.scope == CU_MEM_ATTACH_HOST) return nullptr;
+  if (attachment.scope == CU_MEM_ATTACH_GLOBAL) return any_active;
+  Timeline* timeline = timelines.find(attachment.stream);
+  return timeline != nullptr && timelines.is_active(*timeline) ? timeline : nullptr;
+}
+
+// Until an attachment has taken effect, either it or the one before may be in force.
+Timeline* Model::holder_of(const Allocation& allocation, Timeline* any_active) {
+  Timeline* holder = holder_under(allocation.attachment, any_active);
+  for (const auto& [after, attachment] : allocation.coming_attachments) {
+    if (holder == nullptr) holder = holder_under(attachment, any_active);
+  }
+  return holder;
+}
+
+Timeline* Model::holder_of(const Allocation& allocation) {
+  return holder_of(allocation, timelines.latest_active());
+}
+
+void Model::update_pages() {
+  const bool changed = timelines.take_change();
+  if ((!std::exchange(stale_, false) && !changed) || allocations_.empty()) return;
+  Timeline* any_active = timelines.latest_active();
+
+  // Neighbours that change alike share one system call.
+  std::uintptr_t run_begin = 0;
+  std::uintptr_t run_end = 0;
+  bool run_closes = false;
+  const auto flush = [&] {
+    if (run_end != run_begin) os::protect_pages(run_begin, run_end - run_begin, run_closes);
+  };
+  for (auto& [begin, allocation] : allocations_) {
+    settle_attachment(allocation);
+    if (!allocation.emulated()) continue;
+    const bool closed = allocation.holds == 0 && holder_of(allocation, any_active) != nullptr;
+    if (closed == std::exchange(allocation.closed, closed)) continue;
+    if (begin != run_end || closed != run_closes) {
+      flush();
+      run_begin = begin;
+      run_closes = closed;
+    }
+    run_end = begin + allocation.mapped_size;
+  }
+  flush();
+}
+
+void Model::open_briefly(Allocation& allocation) {
+  if (std::exchange(allocation.closed, false)) {
+    os::protect_pages(allocation.begin, allocation.mapped_size, false);
+  }
+  stale_ = true;
+}
+
+}  // namespace cuguard::managed

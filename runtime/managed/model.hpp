@@ -1,0 +1,83 @@
+// Which managed memory the host may touch. One model serves explaining, emulating and healing.
+// Use it through Locked<Model>; that lock is never held across a driver call.
+#pragma once
+
+#include <map>
+#include <optional>
+#include <unordered_set>
+
+#include "runtime/locked.hpp"
+#include "runtime/managed/address_ranges.hpp"
+#include "runtime/managed/timelines.hpp"
+
+namespace cuguard::managed {
+
+struct Attachment {
+  CUmemAttach_flags scope = CU_MEM_ATTACH_GLOBAL;
+  TimelineId stream = 0;  // for a single stream
+};
+
+struct Allocation {
+  std::uintptr_t begin = 0;
+  std::size_t size = 0;
+  std::size_t mapped_size = 0;  // whole pages; 0 for real managed memory
+  CUcontext context = nullptr;
+  Moment allocated;
+  CUmemAttach_flags initial_scope = CU_MEM_ATTACH_GLOBAL;
+  Attachment attachment;
+  // Attaching is stream-ordered: each waits for the work before it.
+  std::vector<std::pair<Clock, Attachment>> coming_attachments;
+  AddressRanges::Range* published = nullptr;
+
+  bool closed = false;
+  int holds = 0;  // driver calls in progress that need the pages open
+  bool read_mostly = false;
+  bool prefers_host = false;
+  bool accessed_by_host = false;
+
+  bool emulated() const { return mapped_size != 0; }
+};
+
+class Model {
+ public:
+  Timelines timelines;
+  std::unordered_map<CUevent, Clock> events;
+  // Graphs record and wait for these out of sight, so each is taken to follow every graph launch,
+  // and every graph launch to follow it.
+  std::unordered_set<CUevent> events_in_graphs;
+  Clock graph_launches;
+
+  Allocation& add(const Allocation& allocation);
+  Allocation* find(std::uintptr_t address);
+  void remove(Allocation& allocation);
+  std::map<std::uintptr_t, Allocation>& allocations() { return allocations_; }
+  void attach(Allocation& allocation, Timeline& timeline, CUmemAttach_flags scope);
+
+  // A stream whose work shuts the host out of this allocation, or null if it is open.
+  Timeline* holder_of(const Allocation& allocation);
+
+  // Brings the emulated pages in line with the model. It makes no system call if they are.
+  void update_pages();
+  void pages_need_update() { stale_ = true; }
+  // Opens one allocation until the next update.
+  void open_briefly(Allocation& allocation);
+
+ private:
+  void settle_attachment(Allocation& allocation);
+  Timeline* holder_under(const Attachment& attachment, Timeline* any_active);
+  Timeline* holder_of(const Allocation& allocation, Timeline* any_active);
+
+  std::map<std::uintptr_t, Allocation> allocations_;
+  bool stale_ = false;
+};
+
+// Locks the model, and updates the pages before unlocking.
+class ChangingModel : public Locked<Model> {
+ public:
+  ChangingModel() = default;
+  ~ChangingModel() { (*this)->update_pages(); }
+  ChangingModel(const ChangingModel&) = delete;
+  ChangingModel& operator=(const ChangingModel&) = delete;
+};
+
+}  // namespace cuguard::managed

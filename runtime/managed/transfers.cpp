@@ -1,0 +1,71 @@
+#include "runtime/managed/transfers.hpp"
+
+#include <absl/cleanup/cleanup.h>
+#include <absl/container/inlined_vector.h>
+
+#include "runtime/driver.hpp"
+#include "runtime/managed/work.hpp"
+
+namespace cuguard::managed {
+namespace {
+
+bool involves_host_memory(const Call& call) {
+  bool found = call.entry.parameters.has(Role::host_address);
+  if (found) return true;
+  call.for_each_address([&](std::uintptr_t address) {
+    // Pitches and offsets come by here too, and read as pageable memory.
+    constexpr std::uintptr_t above_any_pitch = std::uintptr_t{1} << 22;
+    CUpointer_attribute attribute = CU_POINTER_ATTRIBUTE_MEMORY_TYPE;
+    unsigned type = 0;
+    void* answer = &type;
+    found |= address > above_any_pitch &&
+             DRIVER(cuPointerGetAttributes)(1U, &attribute, &answer, address) == CUDA_SUCCESS &&
+             type != CU_MEMORYTYPE_DEVICE;
+  });
+  return found;
+}
+
+}  // namespace
+
+CUresult transfer(Call& call, absl::FunctionRef<CUresult()> proceed) {
+  absl::InlinedVector<std::uintptr_t, 2> addresses;
+  call.for_each_address([&](std::uintptr_t address) { addresses.push_back(address); });
+  bool is_managed = false;
+  bool is_emulated = false;
+  // The driver takes emulated memory for host memory, and may copy it with the processor.
+  const auto hold_open = [&](int step) {
+    const ChangingModel model;
+    for (const std::uintptr_t address : addresses) {
+      Allocation* allocation = model->find(address);
+      if (allocation == nullptr) continue;
+      is_managed = true;
+      is_emulated |= allocation->emulated();
+      allocation->holds = std::max(0, allocation->holds + step);
+      model->pages_need_update();
+    }
+  };
+  hold_open(1);
+  const absl::Cleanup close_again = [&] {
+    if (is_managed) hold_open(-1);
+  };
+
+  CUstream stream = call.stream();
+  const bool is_blocking = call.entry.effect == Effect::blocking_transfer;
+  const Clock proof = is_blocking ? proof_for(stream) : Clock{};
+  const CUresult result = proceed();
+  if (result != CUDA_SUCCESS) return result;
+  if (is_blocking && (is_managed || involves_host_memory(call))) {
+    if (is_emulated) {
+      const driver::RelaxedCaptureMode relaxed;
+      DRIVER(cuStreamSynchronize)(stream);
+    }
+    accept(proof);
+  } else if (is_managed) {
+    add_device_work(call, stream);
+  } else {
+    add_operation(call);
+  }
+  return result;
+}
+
+}  // namespace cuguard::managed

@@ -1,0 +1,140 @@
+#include "runtime/os/faults.hpp"
+
+#include <pthread.h>
+#include <sched.h>
+#include <ucontext.h>
+
+#include <array>
+#include <atomic>
+
+#include "runtime/os/linux/signals.hpp"
+#include "runtime/os/modules.hpp"
+#include "runtime/os/process.hpp"
+
+namespace cuguard::os {
+namespace {
+
+using Action = struct sigaction;
+
+constinit std::atomic<FaultVerdict (*)(const Fault&)> fault_handler{nullptr};
+constinit std::atomic<decltype(&sigaction)> next_sigaction{nullptr};
+constinit std::array<Action, 2> host_actions{};
+constinit std::atomic_flag host_actions_in_use;
+
+// Held with signals blocked, so a handler never waits for its own thread.
+class HostAction {
+ public:
+  explicit HostAction(int signal) : action_(host_actions[signal == SIGSEGV ? 0 : 1]) {
+    sigset_t all;
+    sigfillset(&all);
+    pthread_sigmask(SIG_SETMASK, &all, &mask_);
+    while (host_actions_in_use.test_and_set(std::memory_order_acquire)) sched_yield();
+  }
+  ~HostAction() {
+    host_actions_in_use.clear(std::memory_order_release);
+    pthread_sigmask(SIG_SETMASK, &mask_, nullptr);
+  }
+  HostAction(const HostAction&) = delete;
+  HostAction& operator=(const HostAction&) = delete;
+
+  Action& operator*() const { return action_; }
+
+ private:
+  Action& action_;
+  sigset_t mask_{};
+};
+
+int real_sigaction(int signal, const Action* action, Action* previous) {
+  if (next_sigaction == nullptr) {
+    next_sigaction = reinterpret_cast<decltype(&sigaction)>(find_next_export("sigaction"));
+  }
+  return next_sigaction.load()(signal, action, previous);
+}
+
+Fault describe(const siginfo_t& info, const ucontext_t& context) {
+  Fault fault{reinterpret_cast<std::uintptr_t>(info.si_addr)};
+#if defined(__x86_64__)
+  fault.instruction = reinterpret_cast<const void*>(context.uc_mcontext.gregs[REG_RIP]);
+  fault.is_write = (context.uc_mcontext.gregs[REG_ERR] & 2) != 0;
+#else
+  fault.instruction = reinterpret_cast<const void*>(context.uc_mcontext.pc);
+#endif
+  return fault;
+}
+
+// The signal stays blocked until the handler returns, and so arrives with the faulting registers.
+void die_by(int signal) {
+  const Action default_action{};
+  real_sigaction(signal, &default_action, nullptr);
+  raise(signal);
+}
+
+void on_fault(int signal, siginfo_t* info, void* context) {
+  const bool was_sent = info->si_code <= 0;
+  if (!was_sent) {
+    const KeepLastError keep;
+    const FaultVerdict verdict =
+        fault_handler.load()(describe(*info, *static_cast<ucontext_t*>(context)));
+    if (verdict == FaultVerdict::resume) return;
+    if (verdict == FaultVerdict::die) return die_by(signal);
+  }
+  Action host;
+  {
+    const HostAction current(signal);
+    host = *current;
+    if ((host.sa_flags & SA_RESETHAND) != 0) (*current).sa_handler = SIG_DFL;
+  }
+  if (host.sa_handler == SIG_IGN && was_sent) return;
+  if (host.sa_handler == SIG_DFL || host.sa_handler == SIG_IGN) return die_by(signal);
+  (host.sa_flags & SA_SIGINFO) != 0 ? host.sa_sigaction(signal, info, context)
+                                    : host.sa_handler(signal);
+}
+
+// With the host's mask and flags, the kernel sets up for our handler just as it would for theirs.
+int install_in_place_of(int signal, const Action& host) {
+  Action ours = host;
+  ours.sa_sigaction = on_fault;
+  ours.sa_flags = static_cast<int>((host.sa_flags | SA_SIGINFO) & ~SA_RESETHAND);
+  return real_sigaction(signal, &ours, nullptr);
+}
+
+[[gnu::constructor]] void prepare_for_signal_handlers_and_forks() {
+  real_sigaction(SIGSEGV, nullptr, nullptr);
+  run_in_forked_child([] { host_actions_in_use.clear(); });
+}
+
+}  // namespace
+
+bool is_handled_fault(int signal) {
+  return (signal == SIGSEGV || signal == SIGBUS) && fault_handler != nullptr;
+}
+
+void handle_faults(FaultVerdict (*handler)(const Fault&)) {
+  const HostAction lock(SIGSEGV);
+  if (fault_handler.exchange(handler) != nullptr) return;
+  for (const int signal : {SIGSEGV, SIGBUS}) {
+    Action& host = host_actions[signal == SIGSEGV ? 0 : 1];
+    real_sigaction(signal, nullptr, &host);
+    install_in_place_of(signal, host);
+  }
+}
+
+int host_sigaction(int signal, const Action* action, Action* previous) {
+  if (signal != SIGSEGV && signal != SIGBUS) return real_sigaction(signal, action, previous);
+  const std::optional<Action> wanted = action != nullptr ? std::optional(*action) : std::nullopt;
+  Action before{};
+  int result = 0;
+  {
+    const HostAction host(signal);
+    if (fault_handler == nullptr) {
+      result = real_sigaction(signal, wanted ? &*wanted : nullptr, &before);
+    } else {
+      before = *host;
+      if (wanted && (result = install_in_place_of(signal, *wanted)) == 0) *host = *wanted;
+    }
+  }
+  if (result == 0 && previous != nullptr) *previous = before;
+  return result;
+}
+
+}  // namespace cuguard::os

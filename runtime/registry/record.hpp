@@ -1,0 +1,142 @@
+// What is known of one handle. Records are read and written with the tracker's lock held.
+#pragma once
+
+#include <absl/container/btree_map.h>
+#include <cstddef>
+#include <cstdint>
+#include <string>
+#include <variant>
+
+#include "runtime/cuda.hpp"
+#include "runtime/report/moment.hpp"
+
+namespace cuguard {
+
+enum class Kind : std::uint8_t { stream, event, graph, node, executable, user_object, context };
+constexpr std::size_t kind_count = 7;
+
+// A retiring handle is inside a driver call that may free it, so its address may be reissued at
+// any instant.
+enum class Life : std::uint8_t { live, retiring, dead };
+
+struct Record;
+
+// A record's storage is reused, so anything that outlives the lock holds one of these.
+struct Ref {
+  Record* record = nullptr;
+  std::uint64_t generation = 0;
+
+  // Null once the record has been forgotten.
+  Record* get() const;
+  // Null also once the handle is dead.
+  Record* alive() const;
+};
+
+struct Death {
+  Moment moment;
+  const char* call = "";
+  // How a handle that the host did not name came to be freed: "with its context".
+  const char* circumstance = nullptr;
+};
+
+struct StreamState {
+  bool blocking = true;
+  bool has_attached_memory = false;
+};
+
+struct EventState {
+  bool shared_between_processes = false;
+};
+
+// References to one user object.
+struct Holding {
+  Ref object;
+  std::uint64_t count = 0;
+  std::uint64_t in_unseen_children = 0;
+};
+
+// Of a graph or an executable graph.
+struct GraphState {
+  absl::btree_map<std::uint64_t, Holding> holdings;  // by the object's generation
+  bool holdings_known = true;
+  bool untouched = false;         // it has never held anything, so it can be its own shell
+  bool has_added_nodes = false;   // nodes that came from outside a capture
+  bool has_freed_child = false;   // the driver would free that child again
+  bool incomplete = false;        // a capture into a child failed
+  bool disposal_pending = false;  // destroyed for the host, kept until its children's captures end
+};
+
+struct UserObjectState {
+  std::uint64_t host_references = 0;
+};
+
+struct ContextState {
+  enum class Origin : std::uint8_t { unknown, primary, created, green };
+
+  CUdevice device = 0;
+  Origin origin = Origin::unknown;
+  bool limited = false;
+  bool emulated = false;  // limited only because the settings say so
+  std::uint32_t retains = 0;
+  std::uint32_t closers = 0;  // calls in progress that may end it
+};
+
+struct Record {
+  void* handle = nullptr;
+  std::uint64_t generation = 0;  // unique and rising; 0 while the storage is unused
+  std::uint32_t number = 0;      // the 7 of "stream #7"
+  Kind kind = Kind::stream;
+  Life life = Life::live;
+  bool quarantined = false;  // dead, and its address must not be reissued
+  bool has_shell = false;    // quarantined, and a driver object of ours occupies the address
+
+  Record* next_in_bucket = nullptr;
+  // A context owns streams, events and executable graphs; a graph, its nodes; a node, its graphs.
+  Record* owner = nullptr;
+  Record* first_owned = nullptr;
+  Record* next_sibling = nullptr;
+  Record* previous_sibling = nullptr;
+
+  Moment created;
+  Death death;
+  // For a shell, the Ref of the context that it lives in.
+  std::variant<std::monostate, StreamState, EventState, GraphState, UserObjectState, ContextState,
+               Ref>
+      state;
+
+  Ref ref() { return {this, generation}; }
+  template <class State>
+  State& as() {
+    return std::get<State>(state);
+  }
+  // The graph that holds this node or child graph; null for a root.
+  Record* parent_graph() const;
+  Record& root_graph();
+  // "stream #7"
+  std::string name() const;
+};
+
+inline Record* Ref::get() const {
+  return record != nullptr && record->generation == generation ? record : nullptr;
+}
+
+inline Record* Ref::alive() const {
+  Record* found = get();
+  return found != nullptr && found->life != Life::dead ? found : nullptr;
+}
+
+// Visits `root` and all that it owns, owners first. `visit` must leave the tree as it is.
+template <class Visit>
+void for_each_in_tree(Record& root, Visit visit) {
+  for (Record* at = &root; at != nullptr;) {
+    visit(*at);
+    if (at->first_owned != nullptr) {
+      at = at->first_owned;
+      continue;
+    }
+    while (at != &root && at->next_sibling == nullptr) at = at->owner;
+    at = at == &root ? nullptr : at->next_sibling;
+  }
+}
+
+}  // namespace cuguard
