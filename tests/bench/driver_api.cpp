@@ -123,7 +123,8 @@ class DriverApi final : public Api {
 Routes open_routes() {
   // A lookup by version finds the C library's dlsym, since an interposer's has none.
   auto* own_dlsym = reinterpret_cast<Dlsym>(dlvsym(RTLD_NEXT, "dlsym", "GLIBC_2.34"));
-  return {new DriverApi(dlsym), own_dlsym ? new DriverApi(own_dlsym) : nullptr};
+  const bool interposed = own_dlsym && own_dlsym != &dlsym;
+  return {new DriverApi(dlsym), interposed ? new DriverApi(own_dlsym) : nullptr};
 }
 
 }  // namespace bench

@@ -28,14 +28,9 @@ class Tool:
     env: dict = field(default_factory=dict)
     prefix: tuple = ()
 
-    @property
-    def preloaded(self):
-        return "LD_PRELOAD" in self.env
-
 
 class Worker:
     def __init__(self, tool, command, env):
-        self.tool = tool
         self.errors = tempfile.TemporaryFile()  # noqa: SIM115 - lives as long as the worker
         self.process = subprocess.Popen(
             [*tool.prefix, *command],
@@ -91,16 +86,16 @@ class Team:
                 self.workers.pop(name).stop()
         return results
 
-    def time(self, row, *, batch=64, threads=1, depth=0, nodes=0, rounds=None):
-        """Returns a Sample for each tool. The first turn warms up."""
+    def time(self, row, *, batch=64, threads=1, depth=0, nodes=0, rounds=None, warm_ups=1):
+        """Returns a Sample for each tool."""
         request = f"time {row} {batch} {threads} {depth} {nodes}"
         turns = [
             self.each(lambda worker: worker.ask(request, threads == 1), reverse=turn % 2)
-            for turn in range(1 + (rounds or self.lab.rounds))
-        ][1:]
+            for turn in range(warm_ups + (rounds or self.lab.rounds))
+        ][warm_ups:]
         samples = {}
-        for name, worker in self.workers.items():
-            if worker.tool.preloaded and len(turns[0][name]) == 2:
+        for name in self.workers:
+            if len(turns[0][name]) == 2:
                 added = [turn[name][1] for turn in turns]
             else:
                 added = [turn[name][0] - turn[BARE][0] for turn in turns if BARE in turn]

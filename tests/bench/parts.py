@@ -145,8 +145,8 @@ def graphs(lab):
     table = {}
     with lab.team("driver", (BARE, DEFAULT)) as team:
         for nodes in (10, 1000, 100_000):
-            rounds = 3 if nodes > 1000 else None
-            table[f"{nodes:,}"] = team.time("graph-of-nodes", batch=1, nodes=nodes, rounds=rounds)
+            turns = {"rounds": 2, "warm_ups": 0} if nodes > 1000 else {}
+            table[f"{nodes:,}"] = team.time("graph-of-nodes", batch=1, nodes=nodes, **turns)
     print_table("nodes built, cloned, instantiated and destroyed, µs", table, scale=1000)
     yield from ()
 

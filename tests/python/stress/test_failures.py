@@ -1,5 +1,6 @@
 """When cuguard's own driver calls or allocations fail, a legal program still runs as it would."""
 
+import itertools
 import re
 
 import pytest
@@ -24,23 +25,22 @@ def functions_named_in(folder):
     return set(re.findall(r"\bcu[A-Z][A-Za-z0-9]+", text))
 
 
-@either_setting
-def test_each_driver_function_fails_in_turn(run_bare, run_guarded, build, programs, size, settings):
+def test_each_driver_function_fails_in_turn(run_bare, run_guarded, build, programs, size):
     """The program repeats its own failed calls, and accepts the error from no other function."""
     names = functions_named_in(build.root / "runtime")
     names |= functions_named_in(build.root / "tests/stress")
     options = {"count": size(6, 100), "threads": 1}
     expected = run_bare(programs(**options)).stdout
-    harmed = {}
+    harmed = []
     for name in sorted(names):
-        for first in (1, 2):
+        for first, settings in itertools.product((1, 2), [SYNCHRONIZING, *size([], [{}])]):
             faults = ",".join(f"{name}:{nth}:999" for nth in range(first, size(200, 2000), 2))
             command = programs(failing=name, **options)
             result = run_guarded(command, settings | {"FAKE_CUDA_FAIL": faults})
             if found := harm(result, expected):
-                harmed[f"{name} from call {first}"] = found
+                harmed.append(f"{name}, every other call from {first}, {settings}: {found}")
     assert "cuStreamDestroy" in names
-    assert harmed == {}
+    assert not harmed, "\n".join(harmed)
 
 
 @either_setting
@@ -53,10 +53,10 @@ def test_each_allocation_fails_in_turn(
     preload = {"LD_PRELOAD": f"{build.tests / 'libstress-failing-allocator.so'}:{build.library}"}
     total = int(run_guarded(command, settings | preload).stderr.removeprefix("allocations "))
     assert total > 0
-    harmed = {}
+    harmed = []
     # The first allocations set cuguard up, so the quick form takes all of those.
     for nth in sorted({*range(1, 30), *range(1, total + 1, size(total // 50 + 1, 1))}):
         failing = {"FAIL_ALLOCATIONS_FROM": nth, "FAIL_ALLOCATIONS_TO": 10**9 if lasting else nth}
         if found := harm(run_guarded(command, settings | preload | failing, timeout=10), expected):
-            harmed[nth] = found
-    assert harmed == {}
+            harmed.append(f"allocation {nth}: {found}")
+    assert not harmed, "\n".join(harmed)
