@@ -2,33 +2,17 @@
 // run in every process, also before this library's constructors and after its destructors.
 #include <unistd.h>
 
-#include <atomic>
 #include <cstdlib>
 
+#include "interpose/elf/next_definition.hpp"
 #include "runtime/gate/thread_locals.hpp"
 #include "runtime/gate/unloading.hpp"
-#include "runtime/os/modules.hpp"
 #include "runtime/os/unloads.hpp"
 #include "runtime/report/report.hpp"
 
 namespace {
 
 using namespace cuguard;
-
-template <class Function>
-class NextDefinition {
- public:
-  constexpr explicit NextDefinition(const char* name) : name_(name) {}
-
-  Function* get() {
-    if (address_ == nullptr) address_ = os::find_next_export(name_);
-    return reinterpret_cast<Function*>(address_.load());
-  }
-
- private:
-  const char* name_;
-  std::atomic<void*> address_{nullptr};
-};
 
 constinit NextDefinition<int(void*)> next_dlclose("dlclose");
 constinit NextDefinition<void(void*)> next_finalize("__cxa_finalize");

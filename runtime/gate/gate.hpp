@@ -12,7 +12,7 @@ namespace cuguard::gate {
 // Called at the first intercepted call of a process. Until then the gate does nothing.
 void notice_driver_use();
 
-// A user object's destructor, from its admission until it is run or dropped, exactly once.
+// A user object's destructor, ready to be run. It holds nothing that needs freeing.
 struct Destructor {
   CUhostFn function = nullptr;
   void* data = nullptr;
@@ -21,8 +21,6 @@ struct Destructor {
 
 Destructor admit_destructor(CUhostFn function, void* data);
 void run_destructor(const Destructor& destructor, const Moment& created);
-// The driver refused to create the object. An admission holds nothing, so nothing is given back.
-inline void drop_destructor(const Destructor&) {}
 
 // What to give the driver in place of the host's function. The data argument is not touched and
 // nothing needs freeing, so the stand-in may be captured, cloned and run any number of times.

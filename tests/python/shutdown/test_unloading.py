@@ -25,8 +25,11 @@ def test_a_running_callback_keeps_its_library_mapped(survives, fails_bare):
 
 
 @pytest.mark.parametrize("how", ["release", "synchronize"])
-def test_a_library_may_finish_its_callbacks_while_it_closes(how, survives):
-    survives(f"unloading cleans_up_after_itself {how}", ["ran", "mapped: False"])
+@pytest.mark.parametrize("library", ["plugin", "dependent_plugin"])
+def test_a_library_or_its_dependency_may_finish_its_callbacks_while_it_closes(
+    library, how, survives
+):
+    survives(f"unloading cleans_up_after_itself {library} {how}", ["ran", "mapped: False"])
 
 
 def test_functions_beyond_the_last_stand_in_still_run(survives):

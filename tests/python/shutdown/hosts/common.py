@@ -76,8 +76,11 @@ def callback(kind, body):
     if kind == "cffi":
         import cffi
 
+        def returning_nothing(_):
+            body()
+
         ffi = leak(cffi.FFI())
-        closure = leak(ffi.callback("void(void*)", lambda _: body()))
+        closure = leak(ffi.callback("void(void*)", returning_nothing))
         return pointer(int(ffi.cast("uintptr_t", closure))), None
     assert kind == "forwarded", kind
     return native.forward, call_record(*callback("extension", body))

@@ -60,9 +60,9 @@ def running():
     schedule("before", drain(stream))
 
 
-def cleans_up_after_itself(how):
+def cleans_up_after_itself(name, how):
     stream = start()
-    plugin = library("plugin")
+    plugin = library(name)
     if how == "release":
         held = user_object(plugin.write_line, pointer("ran"))
         call = call_record(cuda.raw.cuUserObjectRelease, held, 1)

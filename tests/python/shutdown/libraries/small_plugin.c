@@ -1,4 +1,4 @@
-// A library that gets closed, and has no start files to announce it.
+// A library that gets closed: built once without start files, and once on top of another library.
 #include <stdio.h>
 #include <unistd.h>
 
