@@ -22,6 +22,9 @@ struct ModuleFile {
 
 ModuleFile file_of(const Module& module);
 
+// A name that is not mangled comes back as it is, and null as "".
+std::string demangle(const char* name);
+
 // For one thread at a time. It keeps what it has read of each file, and leaves none open.
 class Symbolizer {
  public:

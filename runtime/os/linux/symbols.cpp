@@ -39,17 +39,6 @@ std::string mapped_path(std::uintptr_t address) {
   return "";
 }
 
-std::string demangled(const char* name) {
-  if (name == nullptr) return "";
-  // ".cold", ".isra.0" and the like name a compiler's copies of one function.
-  const std::string_view whole = name;
-  std::string plain(whole.substr(0, whole.find('.', 1)));
-  if (!plain.starts_with("_Z")) return plain;
-  const std::unique_ptr<char, decltype(&std::free)> text(
-      abi::__cxa_demangle(plain.c_str(), nullptr, nullptr, nullptr), std::free);
-  return text ? text.get() : plain;
-}
-
 // The strings belong to the reader, so the callbacks need not allocate, and cannot throw into C.
 struct Lookup {
   struct Line {
@@ -84,6 +73,17 @@ Lookup look_up(backtrace_state* reader, std::uintptr_t offset) {
 
 }  // namespace
 
+std::string demangle(const char* name) {
+  if (name == nullptr) return "";
+  // ".cold", ".isra.0" and the like name a compiler's copies of one function.
+  const std::string_view whole = name;
+  std::string plain(whole.substr(0, whole.find('.', 1)));
+  if (!plain.starts_with("_Z")) return plain;
+  const std::unique_ptr<char, decltype(&std::free)> text(
+      abi::__cxa_demangle(plain.c_str(), nullptr, nullptr, nullptr), std::free);
+  return text ? text.get() : plain;
+}
+
 ModuleFile file_of(const Module& module) {
   constexpr std::string_view deleted = " (deleted)";
   const std::string path = mapped_path(module.begin);
@@ -110,7 +110,7 @@ std::vector<FrameRecord> Symbolizer::frames_at(const ModuleFile& file, std::uint
   }
   std::vector<FrameRecord> frames;
   for (const auto& line : std::span(lookup.lines).first(lookup.count)) {
-    frames.push_back({.function = demangled(line.function),
+    frames.push_back({.function = demangle(line.function),
                       .file = line.file == nullptr ? "" : line.file,
                       .line = static_cast<std::uint32_t>(line.number),
                       .module = file.path,

@@ -58,6 +58,7 @@ def test_a_later_child_does_not_inherit_the_failure(run_guarded, script):
     """
     result = run_guarded(script(source), NINE)
     assert (result.returncode, result.stdout) == (9, "0\n0\n")
+    assert len(result.summaries) == 1
 
 
 def test_abort_stops_at_the_first_error(run_guarded, script):

@@ -56,26 +56,21 @@ def test_the_log_path_is_expanded_once_and_appended_to(run_as_text, script, tmp_
     assert (tmp_path / "log").read_text().count(HEADLINE) == 2
 
 
-@pytest.mark.fake_only
-def test_forked_processes_share_a_log_with_true_counts(run_guarded, script):
+def test_worker_processes_share_a_log_with_true_counts(run_guarded):
     source = """
-        def work():
-            for _ in range(50):
-                mistake()
-        mistake()
-        for _ in range(4):
-            if os.fork() == 0:
-                work()
-                os._exit(0)
-        for _ in range(4):
-            os.wait()
-    """
-    result = run_guarded(script(source))
-    summaries = [record["summary"] for record in result.summaries]
-    assert len({finding["fingerprint"] for finding in result.findings}) == 2
-    assert sorted(summary["errors"] for summary in summaries) == [1, 50, 50, 50, 50]
-    repeats = sum(repeat["count"] for summary in summaries for repeat in summary["repeats"])
-    assert len(result.findings) + repeats == 201
+import multiprocessing
+def work():
+    import mistakes
+    for _ in range(50):
+        mistakes.mistake()
+for _ in range(4):
+    multiprocessing.get_context("fork").Process(target=work).start()
+"""
+    result = run_guarded([sys.executable, "-c", source])
+    assert len({finding["pid"] for finding in result.findings}) == 4
+    [fingerprint] = {finding["fingerprint"] for finding in result.findings}
+    repeat = {"fingerprint": fingerprint, "check": "double-destroy", "count": 49}
+    assert [record["summary"]["repeats"] for record in result.summaries] == [[repeat]] * 4
 
 
 @pytest.mark.parametrize("path", ["missing/log", "/dev/full", "pipe", "."])
