@@ -15,8 +15,11 @@ void print_row(const std::string& label, const std::string& value, int width = 1
   std::cout << std::left << std::setw(width) << label << printable(value) << '\n';
 }
 
+void print_item(std::string_view name, const std::string& value) {
+  print_row("  " + std::string(name), value, 42);
+}
+
 void print_text(const Diagnosis& diagnosis) {
-  constexpr int list_width = 42;
   print_row("cuguard", CUGUARD_VERSION);
   print_row("library", diagnosis.library.empty() ? "not found" : diagnosis.library);
   print_row("platform", diagnosis.platform.name + " (" + diagnosis.platform.details + ")");
@@ -32,12 +35,12 @@ void print_text(const Diagnosis& diagnosis) {
               "use " + std::to_string(diagnosis.sync_mode) + ": " + diagnosis.sync_mode_reason);
   }
   if (!diagnosis.routes.empty()) std::cout << "\nroutes\n";
-  for (const auto& [name, state] : diagnosis.routes) print_row("  " + name, state, list_width);
+  for (const auto& [name, state] : diagnosis.routes) print_item(name, state);
   std::cout << "\nsettings\n";
   for (const SettingSpec& spec : setting_specs()) {
-    std::string value = spec.show(diagnosis.settings);
-    if (value == spec.show({})) value = value.empty() ? "unset" : value + " (default)";
-    print_row("  " + std::string(spec.variable), value, list_width);
+    const std::string value = spec.show(diagnosis.settings);
+    const char* remark = value.empty() ? "unset" : value == spec.show({}) ? " (default)" : "";
+    print_item(spec.variable, value + remark);
   }
   std::cout << (diagnosis.problems.empty() ? "\nno problems found\n" : "\n");
   for (const std::string& problem : diagnosis.problems) print_row("problem", problem);

@@ -110,7 +110,9 @@ int dispatch(Words words) {
   CLI::App& report_command =
       *app.add_subcommand("report", "Merge JSON logs into distinct findings, worst first");
   report_command.footer("Make the logs with: cuguard run --format json --log-file 'run.%p.json'");
-  report_command.add_option("LOG", options.logs, "A JSON log, or - for standard input")->required();
+  report_command
+      .add_option("LOG", options.logs, "A JSON log, a folder of them, or - for standard input")
+      ->required();
   add_format(report_command, format, "sarif");
   report_command
       .add_option("--write-suppressions", options.suppressions_to_write,
@@ -119,7 +121,8 @@ int dispatch(Words words) {
   report_command
       .add_option("--error-exitcode", options.error_exitcode,
                   "The exit status if the logs hold an error or warning")
-      ->check(CLI::Range(0, 255));
+      ->type_name("STATUS")
+      ->check(CLI::Range(0, 255).description(""));
 
   // An empty group hides a subcommand from the help.
   std::string route;

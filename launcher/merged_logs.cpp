@@ -16,7 +16,7 @@ FindingRecord stand_in_for(const SummaryRecord::Repeat& repeat) {
   const CheckSpec* spec = find_check(repeat.check);
   return {.check = repeat.check,
           .severity = spec ? spec->severity : Severity::error,
-          .message = "counted in a summary, but its report is in none of these logs"};
+          .message = "only its repeats are in these logs"};
 }
 
 }  // namespace
@@ -41,8 +41,8 @@ std::vector<MergedFinding> MergedLogs::worst_first() const {
   std::vector<MergedFinding> ranked;
   ranked.reserve(findings_.size());
   for (const auto& [key, finding] : findings_) ranked.emplace_back(finding).fingerprint = key;
-  std::ranges::stable_sort(ranked, std::greater{}, [](const MergedFinding& finding) {
-    return std::tuple(finding.example.severity, finding.count);
+  std::ranges::sort(ranked, std::greater{}, [](const MergedFinding& finding) {
+    return std::tie(finding.example.severity, finding.count, finding.fingerprint);
   });
   return ranked;
 }

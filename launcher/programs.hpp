@@ -43,7 +43,7 @@ std::optional<std::string> obstacle_to_injection(const std::string& program);
 // Hands this process over to the command.
 [[noreturn]] void become(const Command& command);
 
-// Runs the command and stands in for it until it ends. Standard input and output are given away.
+// Runs the command and stands in for it until it ends. Only standard error stays open here.
 Outcome supervise(const Command& command);
 
 // Runs the command with its output discarded.

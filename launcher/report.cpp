@@ -37,6 +37,7 @@ class Complaints {
 
 struct Merge {
   MergedLogs merged;
+  std::set<fs::path> seen;
   Complaints unreadable{"lines or files could not be read"};
   Complaints remarks{"remarks are left out"};
 
@@ -54,8 +55,15 @@ struct Merge {
 
   void add(const std::string& name) {
     if (name == "-") return add(std::cin, "standard input");
-    if (std::error_code ignored; fs::is_directory(name, ignored)) {
-      return unreadable.add(name + " is a folder; name the logs in it");
+    // Overlapping wildcards must not count a log twice. A pipe has no canonical path.
+    std::error_code no_path;
+    const fs::path path = fs::canonical(name, no_path);
+    if (!no_path && !seen.insert(path).second) return;
+    if (!no_path && fs::is_directory(path)) {
+      for (const fs::path& entry : std::set<fs::path>(fs::directory_iterator(name), {})) {
+        if (!fs::is_directory(entry)) add(entry.string());
+      }
+      return;
     }
     std::ifstream log(fs::path(name), std::ios::binary);
     if (!log) return unreadable.add("cannot open " + name + ": " + std::strerror(errno));
@@ -114,13 +122,7 @@ int report(const ReportOptions& options) {
   const std::vector<Suppression> existing = existing_suppressions(suppressions);
 
   Merge merge;
-  std::set<fs::path> seen;
-  for (const std::string& name : options.logs) {
-    // Overlapping wildcards must not count a log twice. A pipe has no canonical path.
-    std::error_code no_path;
-    const fs::path path = fs::canonical(name, no_path);
-    if (no_path || seen.insert(path).second) merge.add(name);
-  }
+  for (const std::string& name : options.logs) merge.add(name);
   merge.remarks.finish();
   merge.unreadable.finish();
 

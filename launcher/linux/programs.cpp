@@ -59,6 +59,18 @@ pid_t start(const Command& command, const std::function<void()>& prepare_child) 
   return child;
 }
 
+// Whoever is at the other end of a pipe must see it close when the program closes it.
+void close_all_but_standard_error() {
+  std::vector<int> descriptors;
+  std::error_code ignored;
+  for (const auto& entry : std::filesystem::directory_iterator("/proc/self/fd", ignored)) {
+    descriptors.push_back(std::stoi(entry.path().filename()));
+  }
+  for (const int descriptor : descriptors) {
+    if (descriptor != STDERR_FILENO) close(descriptor);
+  }
+}
+
 Outcome outcome_of(int wait_status) {
   if (WIFSIGNALED(wait_status)) return {.signal = WTERMSIG(wait_status)};
   return {.status = WEXITSTATUS(wait_status)};
@@ -86,9 +98,7 @@ Outcome supervise(const Command& command) {
   sigfillset(&all);
   sigprocmask(SIG_BLOCK, &all, &inherited);
   const pid_t child = start(command, [&] { sigprocmask(SIG_SETMASK, &inherited, nullptr); });
-  // Whoever is at the other end of a pipe must see it close when the program closes it.
-  close(STDIN_FILENO);
-  close(STDOUT_FILENO);
+  close_all_but_standard_error();
 
   const GroupWitness witness;
   for (;;) {
