@@ -7,7 +7,8 @@ import sys
 import pytest
 
 # The C runtime's entry points that cuguard stands in front of.
-C_HOOKS = {"dlsym", "dlclose", "sigaction", "signal"}
+C_HOOKS = {"dlsym", "dlclose", "sigaction", "signal", "__sysv_signal", "_exit", "_Exit"}
+C_HOOKS |= {"__cxa_finalize", "__cxa_thread_atexit_impl"}
 
 DESCRIBE_PROCESS = """
 import os
@@ -37,7 +38,7 @@ def test_exports_only_its_hooks(build):
     exports = exports_of(build.library)
     assert {"cuStreamDestroy", "cuStreamDestroy_v2", "cuGetProcAddress_v2", "dlsym"} <= exports
     assert "cuDeviceGetCount" not in exports
-    assert exports - exports_of(build.fake_driver_dir / "libcuda.so.1") - C_HOOKS == set()
+    assert {name for name in exports if not re.match("cu[A-Z]", name)} == C_HOOKS
 
 
 @pytest.mark.parametrize(
@@ -66,7 +67,8 @@ def test_findings_never_go_to_standard_output(run_bare, build):
     assert result.returncode == 0
     assert result.stdout == "flush returned CUDA_ERROR_INVALID_HANDLE, and the program goes on\n"
     assert re.match(r"==\d+== cuguard error use-after-destroy: cuStreamSynchronize", result.stderr)
-    assert re.search(r"destroyed, thread \d+: +Pipeline::close\(\).* demo.cpp:\d+", result.stderr)
+    assert re.search(r"destroyed, thread \d+: +Pipeline::close\(\)", result.stderr)
+    assert re.search(r"flush_after_close\(\) demo.cpp:\d+", result.stderr)
 
 
 @pytest.mark.fake_only

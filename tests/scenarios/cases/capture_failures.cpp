@@ -1,4 +1,5 @@
 // A failed capture gives one finding, which names the call that broke it.
+#include "tests/scenarios/cases/newcomers.hpp"
 #include "tests/scenarios/harness/scenario.hpp"
 
 using namespace scenarios;
@@ -129,6 +130,7 @@ void declare_freed_graphs() {
           .reports({check})
           .reports({"double-destroy", {"cuGraphDestroy"}, {{"destroyed", "end_failed_capture"}}})
           .runs_with_twin([=](bool mistaken) {
+            fill_allocator_caches(make_graph, cuGraphDestroy);
             CUstream origin = own_graph ? begin_capture_into(make_graph()) : begin_capture();
             CUgraph graph = captured_graph(origin);
             const Token& token = give_token(graph);
@@ -138,8 +140,7 @@ void declare_freed_graphs() {
             if (mistaken) end_failed_capture(origin);
             if (!mistaken) REQUIRE(end_capture(origin) == graph);
 
-            std::vector<CUgraph> newcomers(16);
-            for (CUgraph& newcomer : newcomers) newcomer = make_graph();
+            const auto newcomers = newcomers_up_to(graph, make_graph, cuGraphDestroy);
             EXPECT(cuGraphDestroy(graph), mistaken ? CUDA_ERROR_INVALID_VALUE : CUDA_SUCCESS);
             for (CUgraph newcomer : newcomers) CHECK(cuGraphDestroy(newcomer));
             REQUIRE(token.ended_once());

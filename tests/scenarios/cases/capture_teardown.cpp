@@ -22,6 +22,13 @@ bool comes_before(const Order& order, const char* first, const char* second) {
   return std::ranges::find(order, first) < std::ranges::find(order, second);
 }
 
+void require_runs_work(CUstream stream) {
+  volatile int* value = pinned_int();
+  CHECK(add_one(stream, value));
+  CHECK(cuStreamSynchronize(stream));
+  REQUIRE(*value == 1);
+}
+
 void declare_plain() {
   for_each_order({"origin", "fork", "graph"}, [](const Order& order, const std::string& name) {
     const bool graph_is_gone = comes_before(order, "origin", "graph");
@@ -57,11 +64,21 @@ void declare_plain() {
     CUstream origin = begin_capture();
     CUstream fork = fork_from(origin);
     CHECK(cuStreamDestroy(origin));
-    volatile int* value = pinned_int();
-    CHECK(add_one(fork, value));
-    CHECK(cuStreamSynchronize(fork));
-    REQUIRE(*value == 1);
+    require_runs_work(fork);
   });
+
+  Scenario("capture/teardown/context-reset")
+      .bare(Ending::unspecified)
+      .reports({"capture-abandoned", {}, {{"began", "begin_capture"}}})
+      .runs([] {
+        CUstream origin = begin_capture();
+        fork_from(origin);
+        const Token& token = give_token(captured_graph(origin));
+        CHECK(cuDevicePrimaryCtxReset(0));
+        use_device();
+        REQUIRE(token.ended_once());
+        require_runs_work(make_stream());
+      });
 }
 
 // A conditional node whose body is being captured, with a user object on each level.
@@ -94,6 +111,32 @@ void declare_conditional() {
         if (mistaken) cuStreamQuery(graphs.body_stream);
         if (mistaken) end_failed_capture(graphs.body_stream);
         if (!mistaken) REQUIRE(end_capture(graphs.body_stream) == graphs.body);
+        require_runs_work(graphs.body_stream);
+        CHECK(cuGraphDestroy(graphs.parent));
+        graphs.require_released();
+      });
+
+  // Running the parent without its body would be a silent wrong answer.
+  Scenario("capture/conditional/body-fails-then-parent-is-instantiated")
+      .bare(Ending::unspecified)
+      .reports({"capture-invalidated", {"cuStreamQuery"}})
+      .tolerates("use-after-destroy")
+      .runs([] {
+        const Hierarchy graphs(make_graph());
+        cuStreamQuery(graphs.body_stream);
+        end_failed_capture(graphs.body_stream);
+        CUgraphExec executable = nullptr;
+        REQUIRE(cuGraphInstantiateWithFlags(&executable, graphs.parent, 0) != CUDA_SUCCESS);
+      });
+
+  Scenario("capture/conditional/body-is-unjoined")
+      .bare(Ending::crashes)
+      .reports({"capture-unjoined", {}, {{"forked", "fork_from"}}})
+      .runs([] {
+        const Hierarchy graphs(make_graph());
+        CUstream fork = fork_from(graphs.body_stream);
+        EXPECT(end_failed_capture(graphs.body_stream), CUDA_ERROR_STREAM_CAPTURE_UNJOINED);
+        require_runs_work(fork);
         CHECK(cuGraphDestroy(graphs.parent));
         graphs.require_released();
       });
@@ -129,6 +172,8 @@ void declare_conditional() {
             CHECK(cuGraphDestroy(graphs.parent));
           }
           graphs.require_released();
+          require_runs_work(origin);
+          require_runs_work(graphs.body_stream);
         });
   }
 

@@ -119,6 +119,18 @@ SCENARIOS {
     CHECK(cuStreamDestroy(of_primary));
   });
 
+  Scenario("dead/context/green-after-its-streams").needs(cuda_13).runs([] {
+    for (int life = 0; life < 3; ++life) {
+      CUgreenCtx green = create_green_context();
+      for (int round = 0; round < 100; ++round) {
+        CUstream stream = nullptr;
+        CHECK(cuGreenCtxStreamCreate(&stream, green, CU_STREAM_NON_BLOCKING, 0));
+        CHECK(cuStreamDestroy(stream));
+      }
+      CHECK(cuGreenCtxDestroy(green));
+    }
+  });
+
   // A green context holds the primary one, so the host's release is not the last.
   Scenario("dead/context/release-under-a-green-context").needs(cuda_13).runs([] {
     CUstream stream = make_stream();

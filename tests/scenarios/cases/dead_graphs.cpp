@@ -154,6 +154,22 @@ SCENARIOS {
   declare_nodes();
   declare_children();
 
+  Scenario("dead/failed-destroy-kills-nothing")
+      .needs(fake_driver)
+      .set("FAKE_CUDA_FAIL", "cuGraphDestroy:1:UNKNOWN,cuGraphExecDestroy:1:UNKNOWN")
+      .runs([] {
+        CUgraph graph = make_graph();
+        CUgraphNode node = add_empty_node(graph);
+        const Token& token = give_token(graph);
+        CUgraphExec executable = instantiate(graph);
+        EXPECT(cuGraphDestroy(graph), CUDA_ERROR_UNKNOWN);
+        EXPECT(cuGraphExecDestroy(executable), CUDA_ERROR_UNKNOWN);
+        CHECK(ask_type(node));
+        CHECK(cuGraphDestroy(graph));
+        CHECK(cuGraphExecDestroy(executable));
+        REQUIRE(token.ended_once());
+      });
+
   // With no newcomer at the address the driver refuses these too, but gives no cause.
   Scenario("dead/graph/used-and-destroyed-again")
       .reports(use_after_destroy("cuGraphGetNodes", "destroy_owner"))

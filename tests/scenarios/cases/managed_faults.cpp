@@ -167,6 +167,7 @@ SCENARIOS {
   });
 
   Scenario("managed/work-on-a-second-limited-device")
+      .needs(fake_driver)
       .on(Device::limited)
       .set("FAKE_CUDA_DEVICES", "2")
       .bare(Ending::crashes)

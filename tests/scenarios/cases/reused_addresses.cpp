@@ -2,6 +2,7 @@
 #include <algorithm>
 #include <set>
 
+#include "tests/scenarios/cases/newcomers.hpp"
 #include "tests/scenarios/harness/scenario.hpp"
 
 using namespace scenarios;
@@ -18,10 +19,10 @@ void declare_kind(const std::string& kind, Handle (*make)(), CUresult (*destroy)
       .bare(Ending::crashes_or_fails)
       .reports({"double-destroy", {}, {"destroyed again", "destroyed"}})
       .runs_with_twin([=](bool mistaken) {
+        fill_allocator_caches(make, destroy);
         Handle stale = make();
         CHECK(destroy(stale));
-        std::vector<Handle> newcomers(16);
-        for (Handle& newcomer : newcomers) newcomer = make();
+        const std::vector<Handle> newcomers = newcomers_up_to(stale, make, destroy);
         if (mistaken) EXPECT(destroy(stale), refusal);
         for (Handle newcomer : newcomers) CHECK(destroy(newcomer));
       });

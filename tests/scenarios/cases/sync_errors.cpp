@@ -38,6 +38,7 @@ SCENARIOS {
       });
 
   Scenario("sync/failed-kernel-is-not-hidden")
+      .needs(fake_driver)
       .on(Device::limited)
       .sync_mode(3)
       .bare(Ending::unspecified)
@@ -47,15 +48,5 @@ SCENARIOS {
         work.release_soon();
         EXPECT(cuStreamDestroy(stream), CUDA_ERROR_ILLEGAL_ADDRESS);
         EXPECT(cuCtxSynchronize(), CUDA_ERROR_ILLEGAL_ADDRESS);
-      });
-
-  Scenario("sync/failed-destroy-leaves-the-stream-alive")
-      .needs(fake_driver)
-      .set("FAKE_CUDA_FAIL", "cuStreamDestroy:1:UNKNOWN")
-      .runs([] {
-        CUstream stream = make_stream();
-        EXPECT(cuStreamDestroy(stream), CUDA_ERROR_UNKNOWN);
-        CHECK(cuStreamSynchronize(stream));
-        CHECK(cuStreamDestroy(stream));
       });
 }

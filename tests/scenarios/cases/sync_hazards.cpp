@@ -78,6 +78,32 @@ void declare_captures(int mode, Device device) {
     require_capture_is_whole(origin);
   });
 
+  scenario("work-before-a-finished-capture").reports(warning).runs([waits] {
+    CUstream origin = make_stream();
+    const HeldWork work(origin);
+    CHECK(cuStreamBeginCapture(origin, CU_STREAM_CAPTURE_MODE_GLOBAL));
+    CHECK(cuGraphDestroy(end_capture(origin)));
+    destroy_busy(origin, work, waits);
+    CHECK(cuCtxSynchronize());
+  });
+
+  scenario("another-thread-keeps-capturing").reports(warning).runs([waits] {
+    std::atomic<bool> finished{false};
+    on_threads(2, [&](int index) {
+      for (int round = 0; index == 0 && round < 3; ++round) {
+        CUstream stream = make_stream();
+        destroy_busy(stream, HeldWork(stream), waits);
+      }
+      if (index == 0) finished = true;
+      for (CUstream origin = make_stream(); !finished;) {
+        CHECK(cuStreamBeginCapture(origin, CU_STREAM_CAPTURE_MODE_GLOBAL));
+        CHECK(do_nothing(origin));
+        pause_ms(1);
+        CHECK(cuGraphDestroy(end_capture(origin)));
+      }
+    });
+  });
+
   scenario("work-before-beginning").reports(warning).reports({"capture-abandoned"}).runs([waits] {
     CUstream origin = make_stream();
     const HeldWork work(origin);

@@ -137,6 +137,11 @@ void judge_counts(const Expectation& expected, const std::vector<Json>& summarie
 
 }  // namespace
 
+bool escaped_by_luck(const Expectation& expected, const Run& run, const Machine& machine) {
+  return !machine.fake && expected.bare == Ending::crashes_or_fails &&
+         ending_of(run.exit) == Ending::fine;
+}
+
 Problems judge_bare(const Expectation& expected, const Run& run, const Machine& machine) {
   Problems problems;
   // A real driver that reads freed memory need not crash every time, or in the same way.

@@ -20,6 +20,8 @@ struct Run {
 
 using Problems = std::vector<std::string>;
 
+// A mistake that needs a reused address met a real driver that did not reuse it this time.
+bool escaped_by_luck(const Expectation& expected, const Run& run, const Machine& machine);
 Problems judge_bare(const Expectation& expected, const Run& run, const Machine& machine);
 Problems judge_guarded(const Expectation& expected, const Run& run);
 // The log's findings and messages, shortened for a person.

@@ -15,6 +15,7 @@ int main(int argc, char** argv) {
   CLI::Option* library =
       app.add_option("--library", options.library, "cuguard's library; without it, only bare runs")
           ->check(CLI::ExistingFile);
+  app.add_flag("--guarded-only", options.guarded_only, "Leave out the bare runs")->needs(library);
   app.add_flag("--self-test", options.self_test, "Only the main scenarios, and only guarded")
       ->needs(library);
   app.add_option("--emulator", options.emulator, "The command that runs this program's kind")

@@ -20,7 +20,7 @@ enum Verdict { passed, failed, skipped };
 
 struct Outcome {
   Verdict verdict = passed;
-  std::string details;
+  std::string details;  // of a skipped scenario, the reason
 };
 
 std::string read_file(const fs::path& path) {
@@ -63,21 +63,26 @@ class Suite {
 
   Outcome try_scenario(const Scenario& scenario) const {
     for (const Need& need : scenario.requirements) {
-      if (!need.is_met(machine_)) return {skipped, indented("needs ", need.what)};
+      if (!need.is_met(machine_)) return {skipped, std::string("needs ") + need.what};
     }
     const Expectation& expected = scenario.expected;
-    const bool bare =
-        scenario.has_bare_run && expected.bare != Ending::unspecified && !options_.self_test;
-    if (!bare && options_.library.empty()) return {skipped, indented("needs ", "--library")};
+    const bool bare = scenario.has_bare_run && expected.bare != Ending::unspecified &&
+                      !options_.self_test && !options_.guarded_only;
+    if (!bare && options_.library.empty()) return {skipped, "needs --library"};
 
     Outcome outcome;
+    bool was_lucky = false;
     if (bare) {
       const Run run = start(scenario, false);
-      record("bare", run, judge_bare(expected, run, machine_), outcome);
+      was_lucky = escaped_by_luck(expected, run, machine_);
+      if (!was_lucky) record("bare", run, judge_bare(expected, run, machine_), outcome);
     }
     if (!options_.library.empty()) {
       const Run run = start(scenario, true);
       record("guarded", run, judge_guarded(expected, run), outcome);
+    }
+    if (was_lucky && outcome.verdict == passed) {
+      return {skipped, "proves nothing, since the bare driver did not reuse the address"};
     }
     return outcome;
   }
@@ -163,6 +168,7 @@ int run_suite(const Options& options) {
   std::atomic<std::size_t> next{0};
   std::mutex print_mutex;
   int totals[3] = {};
+  std::map<std::string, int> skips;
   const auto work = [&] {
     for (std::size_t index = next++; index < chosen.size(); index = next++) {
       Outcome outcome;
@@ -173,6 +179,11 @@ int run_suite(const Options& options) {
       }
       const std::lock_guard lock(print_mutex);
       ++totals[outcome.verdict];
+      if (outcome.verdict == skipped) {
+        ++skips[outcome.details];
+        if (!options.verbose) continue;
+        outcome.details = indented("", outcome.details);
+      }
       if (outcome.verdict == passed && !options.verbose && !options.self_test) continue;
       constexpr const char* labels[] = {"ok", "FAILED", "skipped"};
       std::printf("%-7s %s\n%s", labels[outcome.verdict], chosen[index]->name.c_str(),
@@ -184,6 +195,7 @@ int run_suite(const Options& options) {
   for (std::thread& worker : workers) worker = std::thread(work);
   for (std::thread& worker : workers) worker.join();
 
+  for (const auto& [reason, count] : skips) std::printf("%d skipped: %s\n", count, reason.c_str());
   std::printf("%d passed, %d failed, %d skipped\n", totals[passed], totals[failed],
               totals[skipped]);
   return totals[failed] == 0 ? 0 : 1;

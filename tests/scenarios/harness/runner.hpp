@@ -12,6 +12,7 @@ struct Options {
   std::vector<std::string> emulator;
   int jobs = 8;
   int timeout_seconds = 90;
+  bool guarded_only = false;
   bool self_test = false;
   bool verbose = false;
   bool list = false;

@@ -8,6 +8,8 @@ namespace {
 
 constexpr Need full_device{"a device with concurrent managed access",
                            [](const Machine& machine) { return !machine.limited; }};
+constexpr Need limited_device{"the fake driver's limited device; a GPU runs the emulated form",
+                              [](const Machine& machine) { return machine.fake; }};
 
 }  // namespace
 
@@ -32,7 +34,8 @@ Scenario& Scenario::sync_mode(int mode) {
 
 Scenario& Scenario::on(Device kind) {
   if (kind == Device::full) needs(full_device);
-  if (kind == Device::limited) needs(fake_driver).set("FAKE_CUDA_CONCURRENT_MANAGED_ACCESS", "0");
+  if (kind == Device::limited)
+    needs(limited_device).set("FAKE_CUDA_CONCURRENT_MANAGED_ACCESS", "0");
   if (kind == Device::emulated) {
     set("CUGUARD_EMULATE_LIMITED_MANAGED", "1");
     has_bare_run = false;
