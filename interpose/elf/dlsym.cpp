@@ -55,16 +55,11 @@ void* find_near(const void* caller, const char* name) {
 void* look_up_entry_point(void* handle, const char* name) {
   const Dlsym real = next_dlsym;
   void* found = real(handle, name);
-  if (is_ours(found)) {
-    // Our export must not pass for a driver that is not there. The last lookup sets dlerror.
-    void* next = real(RTLD_NEXT, name);
-    if (next == nullptr && handle == RTLD_DEFAULT) {
-      next = find_near(__builtin_return_address(0), name);
-      if (next == nullptr) next = real(RTLD_NEXT, name);
-    }
-    found = next;
-  }
-  return hook_for(*find_entry_point(name), found);
+  if (!is_ours(found)) return hook_for(*find_entry_point(name), found);
+  // Our export must not pass for a driver that is not there. The last lookup sets dlerror.
+  if (real(RTLD_NEXT, name) != nullptr) return found;
+  if (handle == RTLD_DEFAULT && find_near(__builtin_return_address(0), name)) return found;
+  return real(RTLD_NEXT, name);
 }
 
 }  // namespace

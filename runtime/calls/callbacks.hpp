@@ -1,9 +1,16 @@
 // Host functions, stream callbacks and host nodes go to the driver behind the gate's stand-ins.
 #pragma once
 
+#include <optional>
+
 #include "runtime/calls/call.hpp"
 
-namespace cuguard::handlers {
+namespace cuguard {
+
+// Reports a driver call made from a callback. A wait that would never end is refused.
+std::optional<CUresult> check_call_from_callback(const Call& call);
+
+namespace handlers {
 
 CUresult launch_host_function(Call& call, CUstream stream, CUhostFn& function, void*& data);
 CUresult add_stream_callback(Call& call, CUstream stream, CUstreamCallback& callback, void*& data);
@@ -12,4 +19,5 @@ CUresult add_stream_callback(Call& call, CUstream stream, CUstreamCallback& call
 CUresult pass_host_node(Call& call);
 CUresult get_host_node_params(Call& call, CUgraphNode node, CUDA_HOST_NODE_PARAMS* params);
 
-}  // namespace cuguard::handlers
+}  // namespace handlers
+}  // namespace cuguard

@@ -6,6 +6,7 @@
 
 #include "runtime/attention.hpp"
 #include "runtime/calls/call.hpp"
+#include "runtime/calls/callbacks.hpp"
 #include "runtime/calls/dead_handles.hpp"
 #include "runtime/calls/leaks.hpp"
 #include "runtime/calls/nodes.hpp"
@@ -86,8 +87,10 @@ CUresult run_with_model(Call& call) {
 }
 
 CUresult check_and_run(Call& call) {
-  if (gate::running_callback != nullptr) gate::report_driver_call(call.entry.name);
   if (const std::optional<CUresult> verdict = check_handles(call)) return *verdict;
+  if (gate::running_callback != nullptr) {
+    if (const std::optional<CUresult> verdict = check_call_from_callback(call)) return *verdict;
+  }
   if (!attention::on(attention::capturing)) return run_with_model(call);
   return capture::watch(call, [&] { return run_with_model(call); });
 }

@@ -1,11 +1,11 @@
 #include "runtime/calls/stream_sync.hpp"
 
 #include <fmt/core.h>
-#include <thread>
 
 #include "policy/sync_mode.hpp"
 #include "runtime/attention.hpp"
 #include "runtime/calls/contexts.hpp"
+#include "runtime/calls/patience.hpp"
 #include "runtime/driver.hpp"
 #include "runtime/gate/gate.hpp"
 #include "runtime/managed/streams.hpp"
@@ -15,8 +15,6 @@
 namespace cuguard {
 namespace {
 
-using namespace std::chrono_literals;
-
 SyncPlan plan_for(const StreamFacts& facts) {
   return facts.known ? plan_stream_destroy(settings().sync_mode, facts.device.limited) : SyncPlan{};
 }
@@ -24,22 +22,10 @@ SyncPlan plan_for(const StreamFacts& facts) {
 // Queries until the work is done or fails. Returns why it stopped early, or nothing.
 std::optional<std::string> wait_for(const UnfinishedWait& work, CUresult& state) {
   if (gate::running_callback != nullptr) return "a callback cannot wait for a stream";
-  const auto start = std::chrono::steady_clock::now();
-  auto interpreter_last_free = start;
+  Patience patience(gate::holds_interpreter_lock());
   for (; state == CUDA_ERROR_NOT_READY; state = work.query()) {
-    const auto now = std::chrono::steady_clock::now();
-    if (now - start >= settings().sync_timeout) {
-      return fmt::format("its work was still running after {} s", settings().sync_timeout.count());
-    }
-    if (!gate::python_callback_is_running() || !gate::holds_interpreter_lock()) {
-      interpreter_last_free = now;
-    } else if (now - interpreter_last_free > 100ms) {
-      return "a Python callback needs the GIL, which this thread holds";
-    }
-    // Sleeping an eighth of the time so far keeps short waits sharp and long ones cheap.
-    if (now - start > 200us) {
-      std::this_thread::sleep_for(std::min<std::chrono::nanoseconds>((now - start) / 8, 1ms));
-    }
+    if (std::optional<std::string> obstacle = patience.obstacle()) return obstacle;
+    patience.pause();
   }
   return std::nullopt;
 }

@@ -4,7 +4,6 @@
 
 #include "runtime/calls/contexts.hpp"
 #include "runtime/driver.hpp"
-#include "runtime/gate/gate.hpp"
 #include "runtime/managed/model.hpp"
 #include "runtime/os/symbols.hpp"
 #include "runtime/settings.hpp"
@@ -12,7 +11,6 @@
 namespace cuguard::managed {
 namespace {
 
-using namespace std::chrono_literals;
 using os::FaultVerdict;
 
 // The pages may have opened since the fault, so an access that the model allows is tried again.
@@ -125,25 +123,18 @@ std::optional<FaultVerdict> AccessInquiry::heal() {
 
   const driver::RelaxedCaptureMode relaxed;
   if (!relaxed.entered()) return stop("the driver refused to be asked");
+  bool all_done = true;
   for (const auto& [timeline, number, tail] : work) {
     const CUresult state = tail != nullptr ? DRIVER(cuEventQuery)(tail) : CUDA_ERROR_NOT_FOUND;
+    all_done &= state == CUDA_SUCCESS;
     if (state == CUDA_SUCCESS) {
       ChangingModel()->timelines.prove(timeline, number);
     } else if (state != CUDA_ERROR_NOT_READY) {
       return stop(fmt::format("waiting failed with {}", driver::error_name(state)));
     }
   }
-  const auto now = std::chrono::steady_clock::now();
-  if (now - began_ > std::max<std::chrono::duration<double>>(settings().sync_timeout, 10ms)) {
-    return stop(fmt::format("the work did not finish in {} s, and may be waiting for this thread",
-                            settings().sync_timeout.count()));
-  }
-  if (!access_.holds_interpreter_lock || !gate::python_callback_is_running()) {
-    interpreter_last_free_ = now;
-  } else if (now - interpreter_last_free_ > 1s) {
-    return stop("the work waits for a Python callback, and this thread holds the GIL");
-  }
-  return std::nullopt;
+  const std::optional<std::string> obstacle = all_done ? std::nullopt : patience_.obstacle();
+  return obstacle ? std::optional(stop(*obstacle)) : std::nullopt;
 }
 
 FaultVerdict AccessInquiry::stop(const std::string& obstacle) {

@@ -1,9 +1,9 @@
 // What to do about one faulting access. Runs on the helper thread.
 #pragma once
 
-#include <chrono>
 #include <optional>
 
+#include "runtime/calls/patience.hpp"
 #include "runtime/os/faults.hpp"
 #include "runtime/report/fault_stack.hpp"
 #include "runtime/report/report.hpp"
@@ -34,8 +34,7 @@ class AccessInquiry {
 
   const Access& access_;
   std::optional<Finding> finding_;
-  std::chrono::steady_clock::time_point began_ = std::chrono::steady_clock::now();
-  std::chrono::steady_clock::time_point interpreter_last_free_ = began_;
+  Patience patience_{access_.holds_interpreter_lock};
 };
 
 }  // namespace cuguard::managed

@@ -2,12 +2,24 @@
 #pragma once
 
 #include "runtime/calls/call.hpp"
+#include "runtime/managed/clock.hpp"
 
 namespace cuguard::managed {
 
-// Both forward the call, whose arguments these are.
-CUresult enqueue_host_function(Call& call, CUhostFn& function, void*& data);
-CUresult enqueue_host_function(Call& call, CUstreamCallback& function, void*& data);
+// A host function's place in the model. Does nothing unless a limited device is in use.
+class HostFunction {
+ public:
+  // The function may run before the call returns, so this comes before the call.
+  explicit HostFunction(Call& call);
+  void start();
+  // `ran` is false if the driver refused to queue it.
+  void finish(bool ran);
+
+ private:
+  TimelineId timeline_ = 0;
+  std::uint64_t number_ = 0;
+  Clock earlier_work_;
+};
 
 // Whether this thread is in a host function that the model has made way for. Async-signal-safe.
 bool in_modelled_host_function();

@@ -1,0 +1,32 @@
+#include "runtime/calls/patience.hpp"
+
+#include <fmt/core.h>
+#include <thread>
+
+#include "runtime/gate/gate.hpp"
+#include "runtime/settings.hpp"
+
+namespace cuguard {
+
+using namespace std::chrono_literals;
+
+std::optional<std::string> Patience::obstacle() {
+  const Clock::time_point now = Clock::now();
+  if (now - began_ >= settings().sync_timeout) {
+    return fmt::format("the work was still running after {} s", settings().sync_timeout.count());
+  }
+  if (!holds_lock_ || !gate::python_callback_is_running()) {
+    lock_last_unwanted_ = now;
+  } else if (now - lock_last_unwanted_ > 100ms) {
+    return "a Python callback needs the GIL, which this thread holds";
+  }
+  return std::nullopt;
+}
+
+// Sleeping an eighth of the time so far keeps short waits sharp and long ones cheap.
+void Patience::pause() const {
+  const Clock::duration waited = Clock::now() - began_;
+  if (waited > 200us) std::this_thread::sleep_for(std::min<Clock::duration>(waited / 8, 1ms));
+}
+
+}  // namespace cuguard
