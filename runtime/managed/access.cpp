@@ -23,7 +23,7 @@ std::string describe(const Launch& launch) {
        DRIVER(cuKernelGetName)(&name, reinterpret_cast<CUkernel>(launch.kernel)) != CUDA_SUCCESS)) {
     return launch.call;
   }
-  return std::string("kernel ") + name;
+  return "kernel " + os::demangle(name);
 }
 
 std::string describe(const os::Fault& fault, const Allocation& allocation) {

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <random>
+#include <span>
 
 #include "runtime/registry/dead_filter.hpp"
 #include "runtime/registry/holdings.hpp"
