@@ -35,6 +35,7 @@ Activity* ActivityList::begin(Activity*& last, const void* subject, const void* 
   last->serial.store(last->serial.load(relaxed) + 1, relaxed);
   last->tid.store(os::thread_id(), relaxed);
   last->gil_claims.store(claims_gil ? 1 : 0, relaxed);
+  last->foreign_thread.store(0, relaxed);
   return last;
 }
 

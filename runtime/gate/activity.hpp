@@ -21,7 +21,10 @@ struct alignas(64) Activity {
   std::atomic<const void*> function{nullptr};
   std::atomic<std::uint64_t> serial{0};
   std::atomic<std::uint32_t> tid{0};
-  std::atomic<int> gil_claims{0};  // above zero while the thread holds the GIL or must get it
+  // Above zero while the thread holds the GIL or must get it. Shutdown may add to it as well.
+  mutable std::atomic<int> gil_claims{0};
+  // Python's name for the thread, if Python did not know the thread when the activity began.
+  std::atomic<unsigned long> foreign_thread{0};
   const class ActivityList* list = nullptr;
   Activity* next = nullptr;
 

@@ -95,7 +95,11 @@ void run_trapped(const PythonApi& python, const TrappedRun& run, absl::FunctionR
   Trap trap;
   trap.run = &run;
   // A caller that holds the GIL expects to hold it afterwards, which a jump cannot promise.
-  trap.may_jump = !python.is_attached();
+  const void* own_state = python.own_thread_state();
+  trap.may_jump = own_state == nullptr || own_state != python.current_thread_state();
+  if (own_state == nullptr && run.activity != nullptr) {
+    run.activity->foreign_thread.store(python.thread_identifier(), std::memory_order_relaxed);
+  }
   const absl::Cleanup restore = [outer = std::exchange(innermost, &trap)] { innermost = outer; };
   if (setjmp(trap.exit) == 0) code();
 }

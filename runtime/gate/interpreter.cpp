@@ -44,19 +44,43 @@ bool may_need_python(const Activity& activity, const void* origin) {
   return static_cast<const Origin*>(origin)->kind != CodeKind::native || activity.gil_claims > 0;
 }
 
+// Native code that has called on into Python shows as Python frames on a thread that had none.
+void mark_callbacks_inside_python(const PythonApi& python) {
+  void* sys = python.import_module("sys");
+  void* frames = sys != nullptr ? python.call_method(sys, "_current_frames", nullptr) : nullptr;
+  if (frames != nullptr) {
+    find_running([&](const Activity& activity, const void*) {
+      void* found = python.call_method(frames, "__contains__", "k", activity.foreign_thread.load());
+      if (found != nullptr && python.is_true(found) == 1) ++activity.gil_claims;
+      python.release(found);
+      return found == nullptr;
+    });
+  }
+  python.clear_error();
+  python.release(frames);
+  python.release(sys);
+}
+
+// One that is still running after `limit`, or null.
+const Activity* wait_without_gil(const PythonApi& python, ActivityList::Visitor matches,
+                                 Seconds limit) {
+  const Activity* running = nullptr;
+  void* thread_state = python.save_thread();
+  wait_until([&] { return (running = find_running(matches)) == nullptr; }, limit);
+  python.restore_thread(thread_state);
+  return running;
+}
+
 void let_running_callbacks_finish(const PythonApi& python) {
   if (find_running(is_anything) == nullptr) return;
   trap_gil_everywhere(python);
-  void* thread_state = python.save_thread();
-  // Native code may be passing a call on to Python, but it may as well be waiting for the exit.
-  wait_until([] { return find_running(is_anything) == nullptr; }, Seconds(0.1));
-  const Activity* straggler = nullptr;
+  // Native code may be queueing for the GIL, but it may as well be waiting for the exit.
+  if (wait_without_gil(python, is_anything, Seconds(0.1)) == nullptr) return;
+  mark_callbacks_inside_python(python);
   const Seconds patience = callback_patience(settings().sync_timeout);
-  if (!wait_until([&] { return (straggler = find_running(may_need_python)) == nullptr; },
-                  patience)) {
+  if (const Activity* straggler = wait_without_gil(python, may_need_python, patience)) {
     report_stall_at_shutdown(*straggler, patience);
   }
-  python.restore_thread(thread_state);
 }
 
 void on_handler_dropped(PythonApi::Object*) {

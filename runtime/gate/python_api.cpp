@@ -23,7 +23,8 @@ bool bind_all(const os::Module& python, PythonApi& api) {
           bind(api.current_thread_state, "_PyThreadState_UncheckedGet")) &&
          bind(api.is_initialized, "Py_IsInitialized") &&
          bind(api.own_thread_state, "PyGILState_GetThisThreadState") &&
-         bind(api.add_pending_call, "Py_AddPendingCall") &&
+         bind(api.thread_identifier, "PyThread_get_thread_ident") &&
+         bind(api.is_true, "PyObject_IsTrue") && bind(api.add_pending_call, "Py_AddPendingCall") &&
          bind(api.ensure_gil, "PyGILState_Ensure") &&
          bind(api.new_thread_state, "PyThreadState_New") &&
          bind(api.acquire_thread, "PyEval_AcquireThread") &&

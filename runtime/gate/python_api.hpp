@@ -21,6 +21,7 @@ struct PythonApi {
   int (*is_finalizing)();
   void* (*own_thread_state)();
   void* (*current_thread_state)();
+  unsigned long (*thread_identifier)();
 
   // Callable without the GIL while the interpreter runs.
   int (*add_pending_call)(int (*)(void*), void*);
@@ -41,6 +42,7 @@ struct PythonApi {
   Object* (*new_function)(MethodDefinition*, Object* self, Object* module);
   Object* (*call_method)(Object*, const char* name, const char* format, ...);
   Object* (*build_value)(const char* format, ...);
+  int (*is_true)(Object*);
   void (*release)(Object*);
   int (*error_matches)(Object*);
   void (*clear_error)();

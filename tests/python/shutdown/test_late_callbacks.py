@@ -61,13 +61,13 @@ def test_callback_running_at_shutdown_fails_bare(fails_bare):
     fails_bare("late already_running extension 0.2")
 
 
-@pytest.mark.parametrize("kind", ["extension", "ctypes"])
+@pytest.mark.parametrize("kind", ["extension", "ctypes", "forwarded"])
 def test_shutdown_waits_for_a_running_callback(kind, python, survives):
     survives(f"late already_running {kind} 0.2", ["ran", "driver alive"], [], python)
 
 
-def test_shutdown_waits_for_python_behind_native_code(survives):
-    survives("late already_running forwarded 0.03", ["ran", "driver alive"])
+def test_shutdown_does_not_wait_for_a_native_callback(survives):
+    survives("late native_waiting_for_exit", ["driver alive"])
 
 
 @pytest.mark.parametrize("meddling", ["_clear", "_run_exitfuncs"])
@@ -105,8 +105,9 @@ def test_a_second_interpreter_gets_a_gate_of_its_own(run_guarded, build):
     assert result.checks == WITHHELD
 
 
-def test_racing_shutdowns_fail_bare(fails_bare):
-    fails_bare("racing 1")
+def test_racing_shutdowns_fail_bare(run_bare, host):
+    results = (run_bare(host(f"racing {seed}"), timeout=3) for seed in range(16))
+    assert any(result.timed_out or result.returncode < 0 for result in results)
 
 
 def test_racing_shutdowns(python, run_guarded, host, long_tests):

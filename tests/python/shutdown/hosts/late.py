@@ -81,6 +81,13 @@ def already_running(kind, seconds, meddling=None):
         schedule("after", drain(stream))
 
 
+def native_waiting_for_exit():
+    stream = start()
+    hold(stream)
+    time.sleep(0.05)
+    schedule("after", drain(stream))
+
+
 def forked_child():
     stream = start()
     started = threading.Event()
