@@ -70,6 +70,9 @@ def main():
         try:
             for target in PARTS[name](lab):
                 targets.append(target)
+        except KeyboardInterrupt:
+            lab.complain(f"interrupted in part '{name}'")
+            break
         except Exception as error:  # one broken part must not cost the others' results
             lab.complain(f"part '{name}' stopped: {error!r}")
         seconds.append(f"{name} {time.monotonic() - began:.0f}")

@@ -43,6 +43,9 @@ def time_calls(team, api, rows=CALLS):
 
 def driver(lab):
     with lab.team("driver") as team:
+        # While cuguard holds back its first dead streams, the driver has none to recycle.
+        first = team.time("stream-cycle", batch=128, rounds=1, warm_ups=0)
+        print_table("once in a process, ns", {"each of the first streams": first})
         yield from time_calls(team, "driver API")
         launch = team.time("launch", rounds=5 * lab.rounds)
         yield added_at_most("added to a launch", launch[DEFAULT], 10)

@@ -37,7 +37,10 @@ def test_healthy_job_is_seen_and_unchanged(run_bare, run_guarded, job, name, exp
     )
     assert bare.returncode == 0 and bare.stdout, bare.stderr
     assert (guarded.returncode, guarded.stdout) == (0, bare.stdout), guarded.stderr
-    assert guarded.findings + guarded.troubles == []
+    # cuda.core leaves its graph's Python destructor to the driver's thread, which may find the
+    # interpreter gone. That is a note, and is not printed by default.
+    assert set(guarded.checks) <= ({"teardown-after-shutdown"} if name == "core_job" else set())
+    assert guarded.troubles == []
     seen = " ".join(call for record in guarded.summaries for call in record["summary"]["calls"])
     assert [call for call in expected_calls if call not in seen] == []
 

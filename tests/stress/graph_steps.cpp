@@ -56,7 +56,7 @@ void add_plain_node(Program& p, Place place) {
 
 void embed_copy(Program& p) {
   auto [root, graph] = some_place(p);
-  const Root& source = some_root(p);
+  Root& source = some_root(p);
   if (graph.in_body || &source == &root || source.conditional || source.weight > heaviest_copy) {
     return;
   }
@@ -66,6 +66,7 @@ void embed_copy(Program& p) {
   graph.nodes.push_back(std::move(node));
   ++root.edits;
   root.weight += source.weight;
+  source.copied = true;
 }
 
 void move_into_parent(Program& p) {
@@ -85,6 +86,7 @@ void move_into_parent(Program& p) {
 
 void add_conditional(Program& p) {
   Root& root = some_root(p);
+  if (root.copied) return;  // the driver would take the node, and then refuse to instantiate
   CUgraphConditionalHandle condition;
   const unsigned taken = p.below(2);
   OK(cuGraphConditionalHandleCreate(&condition, root.handle, p.context, taken,
@@ -131,7 +133,7 @@ void destroy_node(Program& p) {
 }
 
 void clone_graph(Program& p) {
-  const Root& original = some_root(p);
+  Root& original = some_root(p);
   if (original.conditional) return;
   CUgraph handle;
   OK(cuGraphClone(&handle, original.handle));
@@ -142,6 +144,7 @@ void clone_graph(Program& p) {
     if (node.inner) find_child(p, copy);
   }
   const int weight = original.weight;
+  original.copied = true;
   Root& clone = adopt_root(p, handle);
   clone.nodes = std::move(nodes);
   clone.weight = weight;

@@ -48,6 +48,7 @@ struct Root : Graph {
   int weight = 1;  // grows with embedded copies, which would otherwise multiply without bound
   bool conditional = false;
   bool instantiated = false;
+  bool copied = false;
 };
 
 struct Exec {

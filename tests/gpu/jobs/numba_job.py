@@ -3,6 +3,9 @@
 import numpy as np
 from numba import cuda
 
+# NumPy 2.5 dropped this name, and numba-cuda 0.30 needs it to compile anything.
+vars(np).setdefault("row_stack", np.vstack)
+
 
 @cuda.jit
 def square(values):
