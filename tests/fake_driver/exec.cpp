@@ -160,6 +160,10 @@ void api::cuGraphInstantiateWithFlags(CUgraphExec* out, CUgraph handle, unsigned
   require(!graph.capture, CUDA_ERROR_ILLEGAL_STATE);
   require(!graph.is_body && (graph.instance.expired() || is_clonable(graph)),
           CUDA_ERROR_NOT_SUPPORTED);
+  // The real driver accepts a conditional node in a graph that has been cloned, and refuses here.
+  require(!graph.was_cloned ||
+              std::ranges::count(graph.nodes, CU_GRAPH_NODE_TYPE_CONDITIONAL, &Node::type) == 0,
+          CUDA_ERROR_NOT_SUPPORTED);
   Plan plan = plan_of(graph);
   Exec& exec = exec_pool.create();
   exec.context = &context;

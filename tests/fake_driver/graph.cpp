@@ -81,8 +81,9 @@ bool is_clonable(const Graph& graph) {
   });
 }
 
-Graph& clone_graph(const Graph& original) {
+Graph& clone_graph(Graph& original) {
   require(is_clonable(original), CUDA_ERROR_NOT_SUPPORTED);
+  original.was_cloned = true;
   Graph& clone = create_graph();
   clone.references.copy_from(original.references);
   std::unordered_map<CUgraphNode, Node*> twins;

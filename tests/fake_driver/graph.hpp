@@ -45,8 +45,9 @@ struct Graph {
   CUgraph handle() { return reinterpret_cast<CUgraph>(this); }
 
   std::list<Node*> nodes;
-  bool owned = false;            // by a node
-  bool is_body = false;          // of a conditional node
+  bool owned = false;    // by a node
+  bool is_body = false;  // of a conditional node
+  bool was_cloned = false;
   std::weak_ptr<void> instance;  // the latest executable graph made from it
   Capture* capture = nullptr;
   References references;
@@ -55,7 +56,7 @@ struct Graph {
 Graph& create_graph();
 // A graph that cannot be cloned can also have only one executable graph at a time.
 bool is_clonable(const Graph& graph);
-Graph& clone_graph(const Graph& original);
+Graph& clone_graph(Graph& original);
 void destroy_graph(Graph& graph);
 
 Graph* find_graph(CUgraph handle);
