@@ -1,3 +1,4 @@
+import os
 import sys
 
 import pytest
@@ -32,7 +33,7 @@ def faulty_releases(build):
     folder = build.root / ".deps" / "faulty-cuda-python" / "{}.{}".format(*sys.version_info)
     if not folder.is_dir():
         pytest.skip("needs the faulty cuda-core and cuda-bindings: run scripts/setup-pythons")
-    return {"PYTHONPATH": folder}
+    return {"PYTHONPATH": os.pathsep.join(filter(None, [str(folder), os.getenv("PYTHONPATH")]))}
 
 
 def test_cuda_core_exits_cleanly(faulty_releases, survives, run_bare, host):
