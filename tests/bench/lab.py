@@ -115,8 +115,9 @@ class Lab:
             NO_STACKS: self.cuguard(CUGUARD_NUM_CALLERS="0"),
             DEFAULT: self.cuguard(),
         }
+        self.fake_driver = {"LD_LIBRARY_PATH": str(build / "fake-driver")}
         if not real:
-            self.env["LD_LIBRARY_PATH"] = str(build / "fake-driver")
+            self.env |= self.fake_driver
             return
         if (cupti := build / "tests/libempty-cupti.so").exists():
             self.tools[CUPTI] = Tool({"CUDA_INJECTION64_PATH": str(cupti)})

@@ -47,8 +47,14 @@ def driver(lab):
         first = team.time("stream-cycle", batch=128, rounds=1, warm_ups=0)
         print_table("once in a process, ns", {"each of the first streams": first})
         yield from time_calls(team, "driver API")
-        launch = team.time("launch", rounds=5 * lab.rounds)
-        yield added_at_most("added to a launch", launch[DEFAULT], 10)
+        if lab.real:
+            launch = team.time("launch", rounds=5 * lab.rounds)
+            yield added_at_most("added to a launch, on the GPU", launch[DEFAULT], 10)
+    # A real launch varies by several times the limit, and the fake driver's does not.
+    with lab.team("driver", {DEFAULT: lab.cuguard(**lab.fake_driver)}) as team:
+        yield added_at_most(
+            "added to a launch, on the fake driver", team.time("launch")[DEFAULT], 10
+        )
 
 
 def runtime(lab):

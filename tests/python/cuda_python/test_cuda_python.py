@@ -33,6 +33,11 @@ def test_healthy_program_is_seen_and_unchanged(run_bare, run_guarded, name, outp
     assert sum(count for call, count in calls.items() if call.startswith("cuLaunchKernel")) == 1
 
 
+def test_program_that_starts_as_numba_does(run_guarded):
+    result = run_guarded(program("core_capability"))
+    assert (result.returncode, result.stdout, result.stderr) == (0, "True\n", "")
+
+
 def test_dead_stream_is_refused_with_python_frames(run_guarded):
     result = run_guarded(program("bindings_dead_stream"))
     assert (result.returncode, result.stdout) == (0, "CUDA_ERROR_INVALID_HANDLE\n")
