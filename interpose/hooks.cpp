@@ -21,12 +21,31 @@
 
 namespace cuguard {
 
+namespace {
+
+template <auto>
+struct Named;
+
+template <auto handler, auto... listed>
+constexpr bool is_among = (std::is_same_v<Named<handler>, Named<listed>> || ...);
+
+// These keep up what the host has already been shown, so they run even once tracking has stopped.
+template <auto handler>
+constexpr bool keeps_up_appearances =
+    is_among<handler, handlers::get_host_node_params, handlers::get_node_params,
+             handlers::get_device_attribute, handlers::allocate_managed, handlers::attach_memory,
+             handlers::free_memory, handlers::get_pointer_attribute,
+             handlers::get_pointer_attributes, handlers::get_address_range>;
+
+}  // namespace
+
 constexpr std::array<EntryPoint, entry_count> entry_points{{
 #define HOOK(symbol, name, declared_as, since, per_thread, effect, handler) \
   {#symbol,                                                                 \
    #name,                                                                   \
    since,                                                                   \
    per_thread,                                                              \
+   keeps_up_appearances<handlers::handler>,                                 \
    Effect::effect,                                                          \
    Signature<decltype(::declared_as)>::parameters,                          \
    Signature<decltype(::declared_as)>::invoke,                              \
@@ -37,10 +56,16 @@ constexpr std::array<EntryPoint, entry_count> entry_points{{
 namespace {
 
 using Target = std::atomic<void*>;
-constinit std::array<std::array<Target, hooks_per_entry>, entry_count> targets{};
+constinit std::array<Target, entry_count * hooks_per_entry> targets{};
 
-[[gnu::noinline]] CUresult enter(Target& target, void* const* arguments) {
-  const EntryPoint& entry = entry_points[(&target - targets[0].data()) / hooks_per_entry];
+constexpr Target& target_of(std::size_t index, std::size_t slot) {
+  return targets[index * hooks_per_entry + slot];
+}
+
+[[gnu::noinline]] CUresult enter(Target& target, void* const* arguments,
+                                 bool may_name_dead_handle) {
+  const EntryPoint& entry =
+      entry_points[static_cast<std::size_t>(&target - targets.data()) / hooks_per_entry];
   void* function = target.load(std::memory_order_relaxed);
   if (function == nullptr) {
     function = os::find_next_export(entry.symbol);
@@ -48,16 +73,13 @@ constinit std::array<std::array<Target, hooks_per_entry>, entry_count> targets{}
     target = function;
   }
   if (entry.effect == Effect::lookup) return get_proc_address(entry, function, arguments);
-  return intercept(entry_points, entry, function, arguments);
+  return intercept(entry_points, entry, function, arguments, may_name_dead_handle);
 }
 
 // Whether a call whose handles are alive can go straight to the driver.
 consteval bool has_shortcut(const EntryPoint& entry) {
-  for (std::size_t index = 0; index < entry.parameters.count; ++index) {
-    const Role role = entry.parameters.roles[index];
-    if (receives_nodes(role)) return false;
-    if (holds_handles(role) && !is_handle(role) && role != Role::launch_config) return false;
-  }
+  if (entry.parameters.has(Role::nodes_out) || entry.parameters.has(Role::node_array_out))
+    return false;
   return entry.handler == nullptr && !blocks(entry.effect) && entry.effect != Effect::lookup &&
          entry.effect != Effect::walk_graph;
 }
@@ -73,7 +95,7 @@ template <Role role, class Type>
         *argument, [&](Kind kind, void* handle) { found |= dead_filter.may_hold(kind, handle); });
     return found;
   } else {
-    return false;
+    return holds_handles(role);
   }
 }
 
@@ -85,7 +107,8 @@ template <class... Types>
 struct Hooks<CUresult(Types...)> {
   [[gnu::noinline]] static CUresult long_way(Types... arguments, Target& target) {
     const std::array<void*, sizeof...(Types)> addresses{&arguments...};
-    return enter(target, addresses.data());
+    return enter(target, addresses.data(),
+                 (may_be_dead<role_of<Types, Types...>()>(arguments) || ...));
   }
 
   // No lock, no allocation and no write.
@@ -102,9 +125,9 @@ struct Hooks<CUresult(Types...)> {
   static CUresult hook(Types... arguments) {
     constexpr auto index = static_cast<std::size_t>(id);
     if constexpr (has_shortcut(entry_points[index])) {
-      return short_way(arguments..., targets[index][slot]);
+      return short_way(arguments..., target_of(index, slot));
     } else {
-      return long_way(arguments..., targets[index][slot]);
+      return long_way(arguments..., target_of(index, slot));
     }
   }
 
@@ -147,15 +170,15 @@ void* hook_for(const EntryPoint& entry, void* function) {
   for (std::size_t slot = 1; slot < hooks_per_entry; ++slot) {
     void* hook = hook_address(index, slot);
     void* bound = nullptr;
-    if (function == hook || targets[index][slot].compare_exchange_strong(bound, function) ||
+    if (function == hook || target_of(index, slot).compare_exchange_strong(bound, function) ||
         bound == function) {
       return hook;
     }
   }
   // A driver that was unloaded has no more use for its hook.
   for (std::size_t slot = 1; slot < hooks_per_entry; ++slot) {
-    void* bound = targets[index][slot];
-    if (!os::module_of(bound) && targets[index][slot].compare_exchange_strong(bound, function)) {
+    void* bound = target_of(index, slot);
+    if (!os::module_of(bound) && target_of(index, slot).compare_exchange_strong(bound, function)) {
       return hook_address(index, slot);
     }
   }

@@ -11,7 +11,8 @@ enum Reason : std::uint32_t {
   not_started = 1,
   counting_calls = 2,
   capturing = 4,
-  limited_device = 8,
+  capture_failed_unseen_by_driver = 8,
+  limited_device = 16,
 };
 
 alignas(64) inline constinit std::atomic<std::uint32_t> reasons{not_started};

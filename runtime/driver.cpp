@@ -12,17 +12,19 @@ CUcontext current_context() {
   return DRIVER(cuCtxGetCurrent)(&context) == CUDA_SUCCESS ? context : nullptr;
 }
 
-CUstreamCaptureStatus capture_status(CUstream stream) {
+std::optional<CUstreamCaptureStatus> capture_status(CUstream stream) {
   CUstreamCaptureStatus status{};
   const CUresult result = DRIVER(cuStreamIsCapturing)(stream, &status);
-  return result == CUDA_SUCCESS ? status : CU_STREAM_CAPTURE_STATUS_NONE;
+  return result == CUDA_SUCCESS ? std::optional(status) : std::nullopt;
 }
 
 RelaxedCaptureMode::RelaxedCaptureMode()
     : entered_(DRIVER(cuThreadExchangeStreamCaptureMode)(&host_mode_) == CUDA_SUCCESS) {}
 
 RelaxedCaptureMode::~RelaxedCaptureMode() {
-  if (entered_) DRIVER(cuThreadExchangeStreamCaptureMode)(&host_mode_);
+  // A thread left relaxed would lose the driver's checks, which is worth a second try.
+  const auto restore = [&] { return DRIVER(cuThreadExchangeStreamCaptureMode)(&host_mode_); };
+  if (entered_ && restore() != CUDA_SUCCESS) restore();
 }
 
 CUevent create_event_in(CUcontext context) {

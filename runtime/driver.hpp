@@ -2,6 +2,7 @@
 #pragma once
 
 #include <atomic>
+#include <optional>
 
 #include "runtime/cuda.hpp"
 #include "runtime/os/modules.hpp"
@@ -44,7 +45,8 @@ CUresult call(std::atomic<Function>& cache, const char* symbol, Arguments... arg
 const char* error_name(CUresult result);
 // Null when there is none, or the driver will not say.
 CUcontext current_context();
-CUstreamCaptureStatus capture_status(CUstream stream);
+// Nothing when the driver will not say.
+std::optional<CUstreamCaptureStatus> capture_status(CUstream stream);
 
 // While it lives, this thread's queries and clean-up calls cannot invalidate a capture that they do
 // not touch.

@@ -3,12 +3,13 @@
 #include <mutex>
 
 #include "runtime/process_state.hpp"
+#include "runtime/spin_lock.hpp"
 
 namespace cuguard {
 
 template <class State>
 struct Guarded {
-  std::mutex mutex;
+  SpinLock lock;
   State state;
 };
 
@@ -16,13 +17,13 @@ struct Guarded {
 template <class State>
 class Locked {
  public:
-  Locked() : guarded_(process_state<Guarded<State>>()), lock_(guarded_.mutex) {}
+  Locked() : guarded_(process_state<Guarded<State>>()), lock_(guarded_.lock) {}
   State* operator->() const { return &guarded_.state; }
   State& operator*() const { return guarded_.state; }
 
  private:
   Guarded<State>& guarded_;
-  std::lock_guard<std::mutex> lock_;
+  std::lock_guard<SpinLock> lock_;
 };
 
 }  // namespace cuguard

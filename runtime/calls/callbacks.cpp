@@ -6,6 +6,7 @@
 
 #include "runtime/calls/dead_handles.hpp"
 #include "runtime/calls/patience.hpp"
+#include "runtime/capture/watch.hpp"
 #include "runtime/driver.hpp"
 #include "runtime/gate/gate.hpp"
 #include "runtime/managed/host_functions.hpp"
@@ -39,7 +40,7 @@ void run_queued(void* data, Arguments... arguments) {
 template <class Function>
 CUresult enqueue(Call& call, Function& function, void*& data, Function stand_in) {
   // A captured function may run any number of times, so it can have no record of its own.
-  if (driver::capture_status(call.stream()) != CU_STREAM_CAPTURE_STATUS_NONE) return call.forward();
+  if (capture::is_capturing(call.stream())) return call.forward();
   data = new Queued<Function>{function, data, key_of(call.stream()), managed::HostFunction(call)};
   function = stand_in;
   const CUresult result = call.forward();

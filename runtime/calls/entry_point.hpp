@@ -32,6 +32,7 @@ enum class Effect : std::uint8_t {
   // The rest.
   query_stream,
   query_event,
+  end_capture,
   record_context,
   wait_context,
   destroy,
@@ -92,10 +93,11 @@ struct Parameters {
 };
 
 struct EntryPoint {
-  const char* symbol;  // "cuStreamDestroy_v2"
-  const char* name;    // "cuStreamDestroy", as the resolver and the reports know it
-  int since;           // the first CUDA version for which the resolver gives this ABI
-  bool per_thread;     // its null stream is the per-thread one
+  const char* symbol;   // "cuStreamDestroy_v2"
+  const char* name;     // "cuStreamDestroy", as the resolver and the reports know it
+  int since;            // the first CUDA version for which the resolver gives this ABI
+  bool per_thread;      // its null stream is the per-thread one
+  bool always_handled;  // also once tracking has stopped
   Effect effect;
   Parameters parameters;
   // `arguments` points to each argument in turn.

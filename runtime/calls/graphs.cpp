@@ -42,7 +42,7 @@ CUresult clone_graph(Call& call, CUgraph* clone, CUgraph original) {
   for (int attempt = 1;; ++attempt) {
     if (const CUresult result = call.forward(); result != CUDA_SUCCESS) return result;
     if (attempt == most_attempts || !protecting() || !is_quarantined(*clone)) break;
-    DRIVER(cuGraphDestroy)(*clone);
+    if (DRIVER(cuGraphDestroy)(*clone) != CUDA_SUCCESS) break;
     fill_quarantined_addresses();
   }
   const Moment& created = call.moment();

@@ -86,8 +86,10 @@ CUresult run_with_model(Call& call) {
   return managed::observe(call, [&] { return run_handler(call); });
 }
 
-CUresult check_and_run(Call& call) {
-  if (const std::optional<CUresult> verdict = check_handles(call)) return *verdict;
+CUresult check_and_run(Call& call, bool may_name_dead_handle) {
+  if (may_name_dead_handle || call.entry.effect == Effect::walk_graph) {
+    if (const std::optional<CUresult> verdict = check_handles(call)) return *verdict;
+  }
   if (gate::running_callback != nullptr) {
     if (const std::optional<CUresult> verdict = check_call_from_callback(call)) return *verdict;
   }
@@ -108,17 +110,18 @@ void stop_tracking() {
 }
 
 CUresult intercept(std::span<const EntryPoint> table, const EntryPoint& entry, void* function,
-                   void* const* arguments) {
-  if (!tracking.load(std::memory_order_relaxed) || is_echo(entry)) {
-    return entry.invoke(function, arguments);
-  }
+                   void* const* arguments, bool may_name_dead_handle) {
+  if (is_echo(entry)) return entry.invoke(function, arguments);
   Call call(entry, function, arguments);
   try {
+    if (!tracking.load(std::memory_order_relaxed)) [[unlikely]] {
+      return entry.always_handled ? entry.handler(call) : call.forward();
+    }
     if (attention::on(attention::not_started)) start(table);
     if (attention::on(attention::counting_calls)) {
       ++process_state<CallCounts>().calls.at(&entry - table.data());
     }
-    return check_and_run(call);
+    return check_and_run(call, may_name_dead_handle);
   } catch (const std::bad_alloc&) {
     if (call.interrupted()) throw;
     return give_up(call);

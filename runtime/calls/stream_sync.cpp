@@ -6,6 +6,7 @@
 #include "runtime/attention.hpp"
 #include "runtime/calls/contexts.hpp"
 #include "runtime/calls/patience.hpp"
+#include "runtime/capture/watch.hpp"
 #include "runtime/driver.hpp"
 #include "runtime/gate/gate.hpp"
 #include "runtime/managed/streams.hpp"
@@ -36,7 +37,7 @@ CUevent mark_earlier_work(CUstream stream) {
   if (settings().sync_mode == 0) return nullptr;
   const StreamFacts facts = facts_of(stream);
   if (facts.number == 0 || !plan_for(facts).acts()) return nullptr;
-  if (driver::capture_status(stream) != CU_STREAM_CAPTURE_STATUS_NONE) return nullptr;
+  if (capture::is_capturing(stream)) return nullptr;
   const driver::RelaxedCaptureMode relaxed;
   CUevent event = driver::create_event_in(facts.context);
   if (event != nullptr) DRIVER(cuEventRecord)(event, stream);
@@ -49,7 +50,7 @@ SyncOutcome apply_sync_mode(CUstream stream) {
   if (!plan.acts()) return {};
 
   UnfinishedWait work{.context = facts.context};
-  if (driver::capture_status(stream) == CU_STREAM_CAPTURE_STATUS_NONE) {
+  if (!capture::is_capturing(stream)) {
     work.stream = stream;
   } else {
     const Locked<Tracker> tracker;

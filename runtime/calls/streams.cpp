@@ -20,16 +20,14 @@ CUresult create_stream_in(Call& call, CUstream* stream, CUcontext context, unsig
 }
 
 CUresult retire_stream(Call& call, CUstream stream) {
-  CUstreamCaptureStatus status{};
-  const bool healthy = DRIVER(cuStreamIsCapturing)(stream, &status) == CUDA_SUCCESS;
-  const bool capturing = healthy && status != CU_STREAM_CAPTURE_STATUS_NONE;
+  const bool is_plain = driver::capture_status(stream) == CU_STREAM_CAPTURE_STATUS_NONE;
   // Only a real destroy returns a context's error, leaves a capture or gives attached memory back.
   const auto destroy = [&] {
     return destroy_handle(call, Kind::stream, stream, [&](Record& record) {
-      return healthy && !capturing && !record.as<StreamState>().has_attached_memory;
+      return is_plain && !record.as<StreamState>().has_attached_memory;
     });
   };
-  return capturing ? capture::destroy_member(call, stream, destroy) : destroy();
+  return is_plain ? destroy() : capture::destroy_member(call, stream, destroy);
 }
 
 }  // namespace

@@ -25,17 +25,11 @@ std::optional<bool> is_invalid(Capture& capture) {
     if (capture.closing || capture.members[0].key != key_of(capture.origin)) return std::nullopt;
     ++capture.pollers;
   }
-  const CUstreamCaptureStatus status = driver::capture_status(capture.origin);
+  const auto status = driver::capture_status(capture.origin);
   const Locked<Tracker> tracker;
   --capture.pollers;
   if (status == CU_STREAM_CAPTURE_STATUS_ACTIVE) capture.unhooked_failure = {};
   return status == CU_STREAM_CAPTURE_STATUS_INVALIDATED;
-}
-
-void accuse(Capture& capture, Culprit culprit) {
-  const Locked<Tracker> tracker;
-  if (capture.unhooked_failure.evidence != Evidence::none) culprit = capture.unhooked_failure;
-  if (culprit.evidence > capture.culprit.evidence) capture.culprit = std::move(culprit);
 }
 
 Culprit unseen_culprit(const Call& call) {
@@ -66,6 +60,12 @@ void read_driver_log(void*, CUlogLevel, char* message, std::size_t length) try {
 }
 
 }  // namespace
+
+void accuse(Capture& capture, Culprit culprit) {
+  const Locked<Tracker> tracker;
+  if (capture.unhooked_failure.evidence != Evidence::none) culprit = capture.unhooked_failure;
+  if (culprit.evidence > capture.culprit.evidence) capture.culprit = std::move(culprit);
+}
 
 std::vector<CapturePtr> unblamed_captures() {
   const Locked<Tracker> tracker;

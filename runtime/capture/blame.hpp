@@ -14,6 +14,8 @@ std::vector<CapturePtr> unblamed_captures();
 // Blames `call` for those of `suspects` that are invalid now.
 void blame(const Call& call, CUresult result, const std::vector<CapturePtr>& suspects);
 Culprit as_culprit(const Call& call, CUresult result);
+// Takes effect unless there is evidence as good against another call.
+void accuse(Capture& capture, Culprit culprit);
 
 // Once for each capture, and only if it has a culprit. `ended` may be empty.
 void report_invalidation(Capture& capture, const Moment& ended);

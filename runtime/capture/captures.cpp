@@ -16,6 +16,13 @@ std::uint32_t count_for(const Progress& progress, std::size_t index) {
 
 std::string Capture::name() const { return "the capture on " + stream_name(origin, origin_number); }
 
+void Capture::add_operation(Member& member, CUfunction kernel) {
+  const auto index = static_cast<std::size_t>(&member - members.data());
+  if (member.progress.size() <= index) member.progress.resize(index + 1);
+  ++member.progress[index];
+  if (kernel != nullptr && std::exchange(last_kernel, kernel) != kernel) kernels.insert(kernel);
+}
+
 std::vector<const Member*> Capture::unjoined_forks() const {
   std::vector<const Member*> forks;
   for (std::size_t index = 1; index < members.size(); ++index) {
@@ -48,17 +55,14 @@ void Captures::begin(const CapturePtr& capture, Member origin) {
 }
 
 void Captures::end(const Capture& capture) {
-  std::erase_if(members_, [&](const auto& entry) { return entry.second.capture == &capture; });
+  for (const Member& each : capture.members) {
+    if (member(each.key).first == &capture) members_.erase(each.key);
+  }
   std::erase_if(events_, [&](const auto& entry) { return entry.second.capture == &capture; });
   std::erase_if(all_, [&](const CapturePtr& each) { return each.get() == &capture; });
-  attention::set(attention::capturing, !all_.empty());
-}
-
-void Captures::add_operation(StreamKey key) {
-  const auto [capture, index] = members_.at(key);
-  Progress& progress = capture->members[index].progress;
-  if (progress.size() <= index) progress.resize(index + 1);
-  ++progress[index];
+  if (!all_.empty()) return;
+  attention::set(attention::capturing, false);
+  attention::set(attention::capture_failed_unseen_by_driver, false);
 }
 
 void Captures::record_event(CUevent event, StreamKey key) {

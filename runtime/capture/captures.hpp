@@ -44,6 +44,7 @@ struct Capture {
   Moment began;
   std::vector<Member> members;  // the origin first
   absl::btree_set<CUfunction> kernels;
+  CUfunction last_kernel = nullptr;
 
   Culprit culprit;
   Culprit unhooked_failure;  // from the driver's log, since the capture was last seen whole
@@ -59,6 +60,7 @@ struct Capture {
 
   // "the capture on stream #7"
   std::string name() const;
+  void add_operation(Member& member, CUfunction kernel);
   std::vector<const Member*> unjoined_forks() const;
 };
 
@@ -75,7 +77,6 @@ class Captures {
   // The stream is gone, but its operations still have to be joined.
   void leave(StreamKey key) { members_.erase(key); }
 
-  void add_operation(StreamKey key);
   void record_event(CUevent event, StreamKey key);
   bool was_recorded_in_capture(CUevent event) const { return events_.contains(event); }
   // `waiter` becomes a fork unless it is a member already.
@@ -92,7 +93,7 @@ class Captures {
   };
 
   std::vector<CapturePtr> all_;
-  std::unordered_map<StreamKey, Place> members_;
+  absl::btree_map<StreamKey, Place> members_;
   std::unordered_map<CUevent, RecordedEvent> events_;
 };
 

@@ -3,6 +3,7 @@
 #include <thread>
 
 #include "policy/capture_end.hpp"
+#include "runtime/attention.hpp"
 #include "runtime/calls/dead_handles.hpp"
 #include "runtime/calls/lifetime.hpp"
 #include "runtime/capture/failures.hpp"
@@ -51,7 +52,7 @@ CaptureFacts begin_closing(Capture& capture, bool abandoned) {
     break;
   }
   facts.invalid = (facts.nested || facts.fragile || facts.cancelled) &&
-                  driver::capture_status(capture.origin) != CU_STREAM_CAPTURE_STATUS_ACTIVE;
+                  driver::capture_status(capture.origin) == CU_STREAM_CAPTURE_STATUS_INVALIDATED;
   return facts;
 }
 
@@ -118,6 +119,7 @@ void end_gently(Capture& capture, CaptureEnd plan, const Death& death) {
   {
     const Locked<Tracker> tracker;
     capture.withheld = !ended;
+    if (!ended) attention::set(attention::capture_failed_unseen_by_driver, true);
     Record* graph = capture.graph.alive();
     if (graph == nullptr) return;
     if (graph->owner != nullptr) return note_failed_child(*graph->owner, death, false);

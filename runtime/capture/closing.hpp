@@ -7,7 +7,7 @@
 namespace cuguard {
 namespace capture {
 
-// `stream` is capturing, and `destroy` would pass its destroy to the driver.
+// `stream` may be capturing, and `destroy` would pass its destroy to the driver.
 CUresult destroy_member(Call& call, CUstream stream, absl::FunctionRef<CUresult()> destroy);
 
 void prepare_for_context_end(Call& call, CUcontext context);

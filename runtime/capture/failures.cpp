@@ -36,10 +36,9 @@ void report_unjoined(Capture& capture) {
 
 void report_failure(Call& call, Capture& capture, CUresult result) {
   if (result == CUDA_ERROR_STREAM_CAPTURE_UNJOINED) return report_unjoined(capture);
-  if (result == CUDA_ERROR_STREAM_CAPTURE_WRONG_THREAD) {
-    const Culprit culprit = as_culprit(call, result);
-    const Locked<Tracker> tracker;
-    if (!capture.reported) capture.culprit = culprit;
+  if (result == CUDA_ERROR_STREAM_CAPTURE_WRONG_THREAD ||
+      result == CUDA_ERROR_STREAM_CAPTURE_INVALIDATED) {
+    accuse(capture, as_culprit(call, result));
   }
   report_invalidation(capture, Moment::now());
 }

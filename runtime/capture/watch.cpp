@@ -1,5 +1,6 @@
 #include "runtime/capture/watch.hpp"
 
+#include "runtime/attention.hpp"
 #include "runtime/calls/contexts.hpp"
 #include "runtime/calls/dead_handles.hpp"
 #include "runtime/calls/lifetime.hpp"
@@ -41,6 +42,7 @@ bool cancel_nested_captures(const Call& call) {
     {
       const Locked<Tracker> tracker;
       capture->cancelled = true;
+      attention::set(attention::capture_failed_unseen_by_driver, true);
       if (capture->culprit.evidence == Culprit::Evidence::none) capture->culprit = culprit;
     }
     capture::report_invalidation(*capture, {});
@@ -62,19 +64,27 @@ CUresult fork(Call& call, CUstream stream, absl::FunctionRef<CUresult()> proceed
   return result;
 }
 
-void note_operation(Call& call, StreamKey key, bool on_fork) {
-  const Moment now = on_fork ? call.moment() : Moment{};
-  auto* event = call.first<CUevent>(Role::event);
+void note_operation(Call& call, StreamKey key) {
+  const Effect effect = call.entry.effect;
+  {
+    const Locked<Tracker> tracker;
+    Captures& captures = tracker->captures;
+    if (effect == Effect::record_event)
+      return captures.record_event(call.first<CUevent>(Role::event), key);
+    const auto [capture, member] = captures.member(key);
+    if (member == nullptr) return;
+    if (effect == Effect::wait_event)
+      return captures.wait_for_event(call.first<CUevent>(Role::event), {key});
+    capture->add_operation(*member, call.first<CUfunction>(Role::function));
+    if (member == capture->members.data()) return;
+  }
+  // Only a fork can be left unjoined, so only a fork's operations pay for a stack.
+  const Moment& now = call.moment();
   const Locked<Tracker> tracker;
-  Captures& captures = tracker->captures;
-  if (call.entry.effect == Effect::record_event) return captures.record_event(event, key);
-  const auto [capture, member] = captures.member(key);
-  if (member == nullptr) return;
-  if (call.entry.effect == Effect::wait_event) return captures.wait_for_event(event, {key});
-  captures.add_operation(key);
-  member->last_operation = now;
-  member->last_call = call.entry.name;
-  if (auto* kernel = call.first<CUfunction>(Role::function)) capture->kernels.insert(kernel);
+  if (Member* fork = tracker->captures.member(key).second) {
+    fork->last_operation = now;
+    fork->last_call = call.entry.name;
+  }
 }
 
 // `graph_of` finds or makes the record of the graph being captured into, with the lock held.
@@ -127,22 +137,27 @@ bool has_strict_outer_capture(CUgraph graph, CUstreamCaptureMode mode) {
 
 }  // namespace
 
+bool capture::is_capturing(CUstream stream) {
+  if (const auto status = driver::capture_status(stream))
+    return status != CU_STREAM_CAPTURE_STATUS_NONE;
+  return Locked<Tracker>()->captures.member(key_of(stream)).first != nullptr;
+}
+
 CUresult capture::watch(Call& call, absl::FunctionRef<CUresult()> proceed) {
   const Effect effect = call.entry.effect;
   const bool in_stream = takes_place_in_stream(effect);
   CUstream stream = call.stream();
   const StreamKey key = key_of(stream);
   bool is_member = false;
-  bool on_fork = false;
   bool will_fork = false;
-  {
+  if (effect == Effect::wait_event || effect == Effect::order ||
+      attention::on(attention::capture_failed_unseen_by_driver)) {
     const Locked<Tracker> tracker;
-    const auto [capture, member] = tracker->captures.member(key);
+    const Capture* capture = tracker->captures.member(key).first;
     is_member = capture != nullptr;
     if (is_member && in_stream && (capture->cancelled || capture->withheld)) {
       return CUDA_ERROR_STREAM_CAPTURE_INVALIDATED;
     }
-    on_fork = is_member && member != capture->members.data();
     will_fork = !is_member && effect == Effect::wait_event &&
                 tracker->captures.was_recorded_in_capture(call.first<CUevent>(Role::event));
   }
@@ -150,28 +165,27 @@ CUresult capture::watch(Call& call, absl::FunctionRef<CUresult()> proceed) {
     return CUDA_ERROR_STREAM_CAPTURE_UNSUPPORTED;
   }
 
-  // Work that succeeds on an ordinary stream harms no capture, and is most of what is called.
-  const bool is_plain_work = in_stream && stream != CU_STREAM_LEGACY &&
-                             effect != Effect::blocking_transfer &&
-                             (is_member || effect != Effect::order);
+  // Work on an ordinary stream is most of what is called, and harms a capture only by failing.
+  const bool harmless_on_success =
+      effect == Effect::end_capture ||
+      (in_stream && stream != CU_STREAM_LEGACY && effect != Effect::blocking_transfer &&
+       (is_member || effect != Effect::order));
   std::vector<CapturePtr> suspects;
-  if (!is_plain_work) suspects = whole_captures(call);
+  if (!harmless_on_success) suspects = whole_captures(call);
   const CUresult result = will_fork ? fork(call, stream, proceed) : proceed();
-  if (result == CUDA_SUCCESS && (effect == Effect::record_event || (in_stream && is_member))) {
-    note_operation(call, key, on_fork);
+  if (result == CUDA_SUCCESS) {
+    if (in_stream) note_operation(call, key);
+    if (!suspects.empty()) blame(call, result, suspects);
+    return result;
   }
-  if (is_plain_work && result != CUDA_SUCCESS) suspects = unblamed_captures();
-  blame(call, result, suspects);
-
-  if (is_member && result != CUDA_SUCCESS) {
-    // The host may not live to end the capture.
-    CapturePtr own;
-    {
-      const Locked<Tracker> tracker;
-      own = tracker->captures.share(tracker->captures.member(key).first);
-    }
-    if (own != nullptr) report_invalidation(*own, {});
+  blame(call, result, harmless_on_success ? unblamed_captures() : suspects);
+  // The host may not live to end the capture.
+  CapturePtr own;
+  {
+    const Locked<Tracker> tracker;
+    own = tracker->captures.share(tracker->captures.member(key).first);
   }
+  if (own != nullptr) report_invalidation(*own, {});
   return result;
 }
 
@@ -189,9 +203,14 @@ CUresult begin_capture(Call& call) {
       CUstreamCaptureStatus status{};
       graph = nullptr;
       DRIVER(cuStreamGetCaptureInfo_v2)(stream, &status, nullptr, &graph, nullptr, nullptr);
+      if (graph == nullptr) distrust_freed_addresses();
       // A capture whose graph has a quarantined address is ended at once, to leave a shell there.
       if (graph == nullptr || !protecting() || !is_quarantined(graph)) return CUDA_SUCCESS;
-      if (DRIVER(cuStreamEndCapture)(stream, &graph) == CUDA_SUCCESS) set_graph_aside(graph);
+      if (CUgraph empty = nullptr; DRIVER(cuStreamEndCapture)(stream, &empty) == CUDA_SUCCESS) {
+        set_graph_aside(empty);
+      } else if (driver::capture_status(stream) != CU_STREAM_CAPTURE_STATUS_NONE) {
+        return CUDA_SUCCESS;
+      }
     }
   };
   return begin(call, mode, start, [&](Registry& registry) {

@@ -9,6 +9,9 @@ namespace capture {
 // Surrounds every hooked call while any capture is in progress.
 CUresult watch(Call& call, absl::FunctionRef<CUresult()> proceed);
 
+// By the driver's word, or by our own records if it gives none.
+bool is_capturing(CUstream stream);
+
 }  // namespace capture
 
 namespace handlers {

@@ -85,7 +85,8 @@ void Model::update_pages() {
   for (auto& [begin, allocation] : allocations_) {
     settle_attachment(allocation);
     if (!allocation.emulated()) continue;
-    const bool closed = allocation.holds == 0 && holder_of(allocation, any_active) != nullptr;
+    const bool closed =
+        !has_lost_sight && allocation.holds == 0 && holder_of(allocation, any_active) != nullptr;
     if (closed == std::exchange(allocation.closed, closed)) continue;
     if (begin != run_end || closed != run_closes) {
       flush();

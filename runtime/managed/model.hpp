@@ -46,6 +46,7 @@ class Model {
   // and every graph launch to follow it.
   std::unordered_set<CUevent> events_in_graphs;
   Clock graph_launches;
+  bool has_lost_sight = false;  // so nothing may be closed
 
   Allocation& add(const Allocation& allocation);
   Allocation* find(std::uintptr_t address);

@@ -2,6 +2,7 @@
 
 #include "runtime/attention.hpp"
 #include "runtime/calls/contexts.hpp"
+#include "runtime/capture/watch.hpp"
 #include "runtime/driver.hpp"
 #include "runtime/managed/model.hpp"
 #include "runtime/os/pages.hpp"
@@ -37,8 +38,7 @@ TimelineId timeline_of(CUstream stream) {
 }  // namespace
 
 TimelineId running_timeline(CUstream stream) {
-  const bool is_captured = attention::on(attention::capturing) &&
-                           driver::capture_status(stream) != CU_STREAM_CAPTURE_STATUS_NONE;
+  const bool is_captured = attention::on(attention::capturing) && capture::is_capturing(stream);
   return is_captured ? 0 : timeline_of(stream);
 }
 
@@ -87,7 +87,7 @@ void code_is_unloading() {
 void open_everything() {
   if (existing_process_state<Guarded<Model>>() == nullptr) return;
   const ChangingModel model;
-  for (auto& [begin, allocation] : model->allocations()) ++allocation.holds;
+  model->has_lost_sight = true;
   model->pages_need_update();
 }
 

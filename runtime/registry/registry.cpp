@@ -141,20 +141,27 @@ void Registry::finish_retirement(Ref ref) {
   if (root == nullptr || root->life != Life::retiring) return;
   std::array<bool, kind_count> trimmed{};
   dismantle(*root, [&](Record& record, const Record* owner) {
-    const auto kind = static_cast<std::size_t>(record.kind);
     // Room is made only once, so that one large retirement is remembered whole.
-    if (!std::exchange(trimmed[kind], true)) {
-      for (auto& graves = dead_[kind].graveyard; graves.size() > graveyard_size;) {
-        if (Record* oldest = graves.front().get()) release(*oldest);
-        graves.pop_front();
-      }
-    }
+    if (!std::exchange(trimmed[static_cast<std::size_t>(record.kind)], true))
+      trim_graveyard(record.kind);
     bury(record, owner == nullptr);
   });
 }
 
 void Registry::retire(Record& record, const Death& death) {
-  finish_retirement(begin_retirement(record, death));
+  if (record.first_owned != nullptr) return finish_retirement(begin_retirement(record, death));
+  record.death = death;
+  const bool is_root = record.owner == nullptr;
+  detach(record);
+  trim_graveyard(record.kind);
+  bury(record, is_root);
+}
+
+void Registry::trim_graveyard(Kind kind) {
+  Dead& dead = dead_[static_cast<std::size_t>(kind)];
+  for (; dead.graves > graveyard_size; --dead.graves, dead.graveyard.pop_front()) {
+    if (Record* oldest = dead.graveyard.front().get()) release(*oldest);
+  }
 }
 
 void Registry::bury(Record& record, bool is_root) {
@@ -164,7 +171,7 @@ void Registry::bury(Record& record, bool is_root) {
   Dead& dead = dead_[static_cast<std::size_t>(record.kind)];
   record.quarantined = record.kind == Kind::stream || record.kind == Kind::event ||
                        (record.kind == Kind::graph && is_root);
-  if (!record.quarantined) return dead.graveyard.push_back(record.ref());
+  if (!record.quarantined) return dead.add_grave(record);
 
   Record* oldest = std::exchange(dead.quarantine[dead.next_place], record.ref()).get();
   dead.next_place = (dead.next_place + 1) % quarantine_size;
@@ -174,7 +181,7 @@ void Registry::bury(Record& record, bool is_root) {
     return release(*oldest);
   }
   oldest->quarantined = false;
-  dead.graveyard.push_back(oldest->ref());
+  dead.add_grave(*oldest);
 }
 
 void Registry::forget(Record& record) {

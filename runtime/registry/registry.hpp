@@ -65,12 +65,19 @@ class Registry {
     std::array<Ref, quarantine_size> quarantine;
     std::size_t next_place = 0;
     std::deque<Ref> graveyard;
+    std::size_t graves = 0;  // cheaper than the deque's own count
+
+    void add_grave(Record& record) {
+      graveyard.push_back(record.ref());
+      ++graves;
+    }
   };
 
   std::size_t bucket_of(const void* handle) const;
   void grow_index();
   template <class Visit>
   void dismantle(Record& root, Visit visit);
+  void trim_graveyard(Kind kind);
   void bury(Record& record, bool is_root);
   void release(Record& record);
 
