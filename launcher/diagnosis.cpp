@@ -4,6 +4,7 @@
 #include <stdexcept>
 
 #include "launcher/installation.hpp"
+#include "launcher/programs.hpp"
 #include "launcher/route_probe.hpp"
 #include "runtime/cuda.hpp"
 
@@ -25,7 +26,7 @@ void call(const os::Driver& driver, const std::string& name, Arguments... argume
 #define CALL(function, ...) call<decltype(function)>(driver, #function, __VA_ARGS__)
 
 void ask_driver(Diagnosis& diagnosis) {
-  const os::Driver driver;
+  const os::Driver driver = load_driver();
   diagnosis.driver = {driver.path().string(), "unknown"};
   int version = 0;
   CALL(cuDriverGetVersion, &version);
@@ -68,16 +69,22 @@ void check_routes(Diagnosis& diagnosis) {
 
 }  // namespace
 
+os::Driver load_driver() {
+  try {
+    return {};
+  } catch (const std::runtime_error& error) {
+    throw os::Failure("no CUDA driver (" + std::string(error.what()) +
+                      "): " + os::platform().advice_without_driver);
+  }
+}
+
 Diagnosis diagnose() {
   auto [settings, problems] = parse_settings(os::environment());
   Diagnosis diagnosis{.platform = os::platform(), .settings = settings, .problems = problems};
   try {
     ask_driver(diagnosis);
   } catch (const std::runtime_error& error) {
-    const std::string cause = error.what();
-    diagnosis.problems.push_back(diagnosis.driver ? cause
-                                                  : "no CUDA driver (" + cause + "): " +
-                                                        diagnosis.platform.advice_without_driver);
+    diagnosis.problems.emplace_back(error.what());
   }
   advise_sync_mode(diagnosis);
   try {

@@ -35,6 +35,9 @@ struct Diagnosis {
   std::vector<std::string> problems;
 };
 
+// Throws os::Failure, with advice for this platform.
+os::Driver load_driver();
+
 // Spoils this process's environment for other uses.
 Diagnosis diagnose();
 

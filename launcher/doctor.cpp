@@ -59,6 +59,7 @@ int doctor(bool as_json) {
 }
 
 void self_test() {
+  load_driver();
   os::become({find_scenario_runner().string(), "--self-test", "--library",
               os::injectable_path(find_library()).string()});
 }

@@ -39,6 +39,10 @@ def test_a_driver_that_does_not_load_gets_advice(cuguard, tmp_path):
     assert result.returncode == 1
     assert "no CUDA driver" in result.stdout
     assert "file too short" in result.stdout
+    assert (
+        "no CUDA driver"
+        in cuguard("doctor", "--self-test", env={"LD_LIBRARY_PATH": tmp_path}).stderr
+    )
 
 
 def test_bad_settings_are_problems(cuguard):

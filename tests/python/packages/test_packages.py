@@ -104,6 +104,8 @@ def test_a_released_binary_needs_only_glibc_2_28(tarball, build, name):
     versions = re.findall(r"Name: GLIBC_(\S+)", elf)
     assert max(tuple(map(int, version.split("."))) for version in versions) <= (2, 28)
     needed = set(re.findall(r"Shared library: \[(?:lib)?([^.]+)", elf))
+    if name.startswith("libexec"):
+        needed.remove("cuda")
     assert needed <= {"c", "m", "dl", "rt", "pthread", "gcc_s", "ld-linux-x86-64"}
     assert not re.search("RPATH|RUNPATH", elf)
     assert str(build.root / ".deps").encode() not in (tarball / name).read_bytes()
