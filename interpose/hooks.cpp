@@ -62,18 +62,21 @@ constexpr Target& target_of(std::size_t index, std::size_t slot) {
   return targets[index * hooks_per_entry + slot];
 }
 
-[[gnu::noinline]] CUresult enter(Target& target, void* const* arguments,
-                                 bool may_name_dead_handle) {
+[[gnu::noinline]] CUresult enter_at_length(const EntryPoint& entry, Target& target,
+                                           const Invocation& invocation) {
+  if (target == nullptr) target = os::find_next_export(entry.symbol);
+  if (target == nullptr) return CUDA_ERROR_NOT_FOUND;
+  if (entry.effect == Effect::lookup) return get_proc_address(entry, target, invocation.arguments);
+  return intercept(entry_points, entry, target, invocation);
+}
+
+[[gnu::noinline]] CUresult enter(Target& target, const Invocation& invocation) {
   const EntryPoint& entry =
       entry_points[static_cast<std::size_t>(&target - targets.data()) / hooks_per_entry];
   void* function = target.load(std::memory_order_relaxed);
-  if (function == nullptr) {
-    function = os::find_next_export(entry.symbol);
-    if (function == nullptr) return CUDA_ERROR_NOT_FOUND;
-    target = function;
-  }
-  if (entry.effect == Effect::lookup) return get_proc_address(entry, function, arguments);
-  return intercept(entry_points, entry, function, arguments, may_name_dead_handle);
+  if (function == nullptr || entry.effect == Effect::lookup)
+    return enter_at_length(entry, target, invocation);
+  return intercept(entry_points, entry, function, invocation);
 }
 
 // Whether a call whose handles are alive can go straight to the driver.
@@ -107,8 +110,8 @@ template <class... Types>
 struct Hooks<CUresult(Types...)> {
   [[gnu::noinline]] static CUresult long_way(Types... arguments, Target& target) {
     const std::array<void*, sizeof...(Types)> addresses{&arguments...};
-    return enter(target, addresses.data(),
-                 (may_be_dead<role_of<Types, Types...>()>(arguments) || ...));
+    return enter(target, {addresses.data(), os::this_frame(),
+                          (may_be_dead<role_of<Types, Types...>()>(arguments) || ...)});
   }
 
   // No lock, no allocation and no write.

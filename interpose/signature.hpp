@@ -23,6 +23,7 @@ consteval Role role_of() {
   if (is_one_of<Type, CUgraphExec>) return Role::executable;
   if (is_one_of<Type, CUuserObject>) return Role::user_object;
   if (is_one_of<Type, CUcontext, CUgreenCtx>) return Role::context;
+  if (is_one_of<Type, CUgraphExec*>) return Role::executable_out;
   if (is_one_of<Type, CUfunction>) return Role::function;
   if (is_one_of<Type, const CUgraphNode*>) return Role::nodes;
   // A capture's new dependencies are the one input list that is not declared const.

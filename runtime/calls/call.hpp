@@ -12,8 +12,11 @@ namespace cuguard {
 
 class Call {
  public:
-  Call(const EntryPoint& entry_point, void* function, void* const* arguments)
-      : entry(entry_point), function_(function), arguments_(arguments) {}
+  Call(const EntryPoint& entry_point, void* function, const Invocation& invocation)
+      : entry(entry_point),
+        function_(function),
+        arguments_(invocation.arguments),
+        hook_(invocation.hook) {}
 
   const EntryPoint& entry;
 
@@ -66,6 +69,7 @@ class Call {
  private:
   void* function_;
   void* const* arguments_;
+  const os::Frame& hook_;
   os::KeepLastError last_error_;
   Moment moment_;
   CUresult result_ = CUDA_SUCCESS;

@@ -6,6 +6,7 @@
 #include <cstdint>
 
 #include "runtime/cuda.hpp"
+#include "runtime/os/unwind.hpp"
 
 namespace cuguard {
 
@@ -65,6 +66,7 @@ enum class Role : std::uint8_t {
   nodes_out,
   node_array_out,
   // The rest.
+  executable_out,
   context,
   function,
   host_node_params,
@@ -103,6 +105,13 @@ struct EntryPoint {
   // `arguments` points to each argument in turn.
   CUresult (*invoke)(void* function, void* const* arguments);
   CUresult (*handler)(Call& call);
+};
+
+// One arrival at a hook.
+struct Invocation {
+  void* const* arguments;
+  os::Frame hook;
+  bool may_name_dead_handle;
 };
 
 }  // namespace cuguard

@@ -110,9 +110,9 @@ void stop_tracking() {
 }
 
 CUresult intercept(std::span<const EntryPoint> table, const EntryPoint& entry, void* function,
-                   void* const* arguments, bool may_name_dead_handle) {
-  if (is_echo(entry)) return entry.invoke(function, arguments);
-  Call call(entry, function, arguments);
+                   const Invocation& invocation) {
+  if (is_echo(entry)) return entry.invoke(function, invocation.arguments);
+  Call call(entry, function, invocation);
   try {
     if (!tracking.load(std::memory_order_relaxed)) [[unlikely]] {
       return entry.always_handled ? entry.handler(call) : call.forward();
@@ -121,7 +121,7 @@ CUresult intercept(std::span<const EntryPoint> table, const EntryPoint& entry, v
     if (attention::on(attention::counting_calls)) {
       ++process_state<CallCounts>().calls.at(&entry - table.data());
     }
-    return check_and_run(call, may_name_dead_handle);
+    return check_and_run(call, invocation.may_name_dead_handle);
   } catch (const std::bad_alloc&) {
     if (call.interrupted()) throw;
     return give_up(call);

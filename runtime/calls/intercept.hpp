@@ -9,7 +9,7 @@ namespace cuguard {
 
 // `entry` is an element of `table`, and `function` is the driver's.
 CUresult intercept(std::span<const EntryPoint> table, const EntryPoint& entry, void* function,
-                   void* const* arguments, bool may_name_dead_handle);
+                   const Invocation& invocation);
 
 // The registry can no longer be trusted: later calls pass through unchecked.
 void stop_tracking();

@@ -28,28 +28,34 @@ struct ShellsInTransit {
   std::atomic<int> count{0};
 };
 
-// Taken with the lock held, and destroyed when it goes out of scope after the lock.
-class ExpiredShell {
+// Takes the first with the lock held, and destroys all when it goes out of scope after the lock.
+class ExpiredShells {
  public:
-  ExpiredShell() = default;
-  ExpiredShell(const ExpiredShell&) = delete;
-  ExpiredShell& operator=(const ExpiredShell&) = delete;
+  ExpiredShells() = default;
+  ExpiredShells(const ExpiredShells&) = delete;
+  ExpiredShells& operator=(const ExpiredShells&) = delete;
 
   void take_from(Registry& registry) {
     // The driver destroys no graph for a callback.
-    if (gate::running_callback == nullptr) shell_ = registry.take_expired_shell();
+    shell_ = registry.take_expired_shell(gate::running_callback == nullptr);
+    has_more_ = registry.has_expired_shells();
     if (is_in_context()) ++process_state<ShellsInTransit>().count;
   }
 
-  ~ExpiredShell() {
-    if (shell_.handle != nullptr) destroy(shell_);
-    if (is_in_context()) --process_state<ShellsInTransit>().count;
+  ~ExpiredShells() {
+    while (shell_.handle != nullptr) {
+      destroy(shell_);
+      if (is_in_context()) --process_state<ShellsInTransit>().count;
+      if (!has_more_) return;
+      take_from(Locked<Tracker>()->registry);
+    }
   }
 
  private:
   bool is_in_context() const { return shell_.handle != nullptr && shell_.kind != Kind::graph; }
 
   Shell shell_;
+  bool has_more_ = false;
 };
 
 }  // namespace
@@ -79,7 +85,7 @@ CUresult destroy_handle(Call& call, Kind kind, void* handle,
   const Death death = call.death();
   std::optional<Objection> objection;
   Ref retiring;
-  ExpiredShell expired;
+  ExpiredShells expired;
   bool kept = false;
   {
     const Locked<Tracker> tracker;
@@ -109,7 +115,7 @@ CUresult destroy_handle(Call& call, Kind kind, void* handle,
 
 void settle_retirement(Ref retiring, bool freed) {
   if (retiring.record == nullptr) return;
-  ExpiredShell expired;
+  ExpiredShells expired;
   const Locked<Tracker> tracker;
   freed ? tracker->registry.finish_retirement(retiring)
         : tracker->registry.cancel_retirement(retiring);

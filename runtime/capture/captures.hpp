@@ -53,6 +53,7 @@ struct Capture {
   bool cancelled = false;
   // Over for the host, although the driver could not be told without crashing.
   bool withheld = false;
+  bool reported_endless = false;
   bool origin_destroyed = false;  // while withheld
   // The origin is being ended or destroyed, so no more pollers may ask about it.
   bool closing = false;

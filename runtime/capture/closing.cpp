@@ -41,6 +41,7 @@ CaptureFacts begin_closing(Capture& capture, bool abandoned) {
     capture.closing = true;
     if (capture.pollers != 0) continue;
     facts.cancelled = capture.cancelled;
+    facts.invalid = capture.culprit.evidence != Culprit::Evidence::none;
     facts.unjoined = !capture.unjoined_forks().empty();
     facts.wrong_thread =
         capture.mode != CU_STREAM_CAPTURE_MODE_RELAXED && capture.began.tid != os::thread_id();
@@ -51,8 +52,9 @@ CaptureFacts begin_closing(Capture& capture, bool abandoned) {
     }
     break;
   }
-  facts.invalid = (facts.nested || facts.fragile || facts.cancelled) &&
-                  driver::capture_status(capture.origin) == CU_STREAM_CAPTURE_STATUS_INVALIDATED;
+  if (facts.nested || facts.fragile || facts.cancelled) {
+    facts.invalid = driver::capture_status(capture.origin) == CU_STREAM_CAPTURE_STATUS_INVALIDATED;
+  }
   return facts;
 }
 
@@ -71,24 +73,28 @@ void forget_capture(Capture& capture) {
 }
 
 // Runs a driver call that ends the capture, and frees its graph unless it says otherwise.
-void end_in_driver(Capture& capture, const Death& death,
+void end_in_driver(Capture& capture, const Death& death, bool should_succeed,
                    absl::FunctionRef<std::optional<GraphFate>()> call_driver) {
   // Once freed, the graph's address may be reissued before the call returns, and its record with
   // it: so the parent is looked up first.
   Ref owner;
-  {
+  const auto begin_retirement = [&] {
     const Locked<Tracker> tracker;
     if (Record* graph = capture.graph.alive()) {
       if (graph->owner != nullptr) owner = graph->owner->ref();
       tracker->registry.begin_retirement(*graph, death);
     }
-  }
+  };
+  // Marking walks the whole graph, which a program that captures into it piece by piece would feel.
+  if (!should_succeed) begin_retirement();
   const std::optional<GraphFate> fate = call_driver();
-  if (fate == GraphFate::freed && owner.record != nullptr) {
+  const bool freed = fate == GraphFate::freed;
+  if (freed && should_succeed) begin_retirement();
+  if (freed && owner.record != nullptr) {
     const Locked<Tracker> tracker;
     if (Record* node = owner.alive()) note_failed_child(*node, death, true);
   }
-  settle_retirement(capture.graph, fate == GraphFate::freed);
+  if (freed || !should_succeed) settle_retirement(capture.graph, freed);
   if (fate) return forget_capture(capture);
   const Locked<Tracker> tracker;
   capture.closing = false;
@@ -140,7 +146,7 @@ void finish_deferred_work() {
   for (std::vector<CapturePtr> ready; !(ready = captures_where(can_end_now)).empty();) {
     for (const CapturePtr& capture : ready) {
       const Death death{Moment::remember(), "cuStreamEndCapture", by_failed_capture};
-      end_in_driver(*capture, death, [&] {
+      end_in_driver(*capture, death, false, [&] {
         CUgraph graph = nullptr;
         const CUresult result = DRIVER(cuStreamEndCapture)(capture->origin, &graph);
         return result == CUDA_SUCCESS ? GraphFate::handed_over : GraphFate::freed;
@@ -149,6 +155,7 @@ void finish_deferred_work() {
     }
   }
   dispose_of_pending();
+  report_endless_captures();
 }
 
 CaptureEnd plan_for(const CaptureFacts& facts) {
@@ -165,7 +172,8 @@ CUresult handlers::end_capture(Call& call, CUstream, CUgraph* graph) {
   const Death death = call.death(by_failed_capture);
   CUresult result = CUDA_ERROR_STREAM_CAPTURE_INVALIDATED;
   if (plan == CaptureEnd::forward) {
-    end_in_driver(*capture, death, [&]() -> std::optional<GraphFate> {
+    const bool should_succeed = !facts.invalid && !facts.unjoined && !facts.wrong_thread;
+    end_in_driver(*capture, death, should_succeed, [&]() -> std::optional<GraphFate> {
       result = call.forward();
       if (result == CUDA_SUCCESS) return GraphFate::handed_over;
       const bool failed = result == CUDA_ERROR_STREAM_CAPTURE_INVALIDATED ||
@@ -183,10 +191,9 @@ CUresult handlers::end_capture(Call& call, CUstream, CUgraph* graph) {
     end_gently(*capture, plan, death);
   }
   if (result != CUDA_SUCCESS) {
-    report_failure(call, *capture, result);
-    report_withheld(*capture);
+    report_failure(call, *capture, result, plan == CaptureEnd::forward);
   }
-  if (facts.nested) finish_deferred_work();
+  if (facts.nested || facts.fragile) finish_deferred_work();
   return result;
 }
 
@@ -203,13 +210,12 @@ CUresult capture::destroy_member(Call& call, CUstream stream,
   if (!capture->withheld) {
     report_abandoned(*capture, "its origin stream was destroyed", Moment::now());
     if (const CaptureEnd plan = plan_for(facts); plan == CaptureEnd::forward) {
-      end_in_driver(*capture, death, [&] {
+      end_in_driver(*capture, death, false, [&] {
         result = destroy();
         return result == CUDA_SUCCESS ? std::optional(GraphFate::freed) : std::nullopt;
       });
     } else {
       end_gently(*capture, plan, death);
-      report_withheld(*capture);
       if (!capture->withheld) result = destroy();
     }
   }
@@ -220,7 +226,7 @@ CUresult capture::destroy_member(Call& call, CUstream stream,
     Record* record = tracker->registry.find_live(Kind::stream, stream);
     if (record != nullptr) tracker->registry.retire(*record, stream_death);
   }
-  if (facts.nested) finish_deferred_work();
+  if (facts.nested || facts.fragile) finish_deferred_work();
   return result;
 }
 
@@ -248,7 +254,7 @@ void capture::context_ended(Call& call, CUcontext context) {
       capture->closing = true;
       for (Member& member : capture->members) member.earlier_work = nullptr;
     }
-    end_in_driver(*capture, call.death("when its capture's context ended"),
+    end_in_driver(*capture, call.death("when its capture's context ended"), false,
                   [] { return GraphFate::freed; });
   }
 }

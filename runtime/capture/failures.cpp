@@ -34,10 +34,10 @@ void report_unjoined(Capture& capture) {
 
 }  // namespace
 
-void report_failure(Call& call, Capture& capture, CUresult result) {
+void report_failure(Call& call, Capture& capture, CUresult result, bool from_driver) {
   if (result == CUDA_ERROR_STREAM_CAPTURE_UNJOINED) return report_unjoined(capture);
   if (result == CUDA_ERROR_STREAM_CAPTURE_WRONG_THREAD ||
-      result == CUDA_ERROR_STREAM_CAPTURE_INVALIDATED) {
+      (from_driver && result == CUDA_ERROR_STREAM_CAPTURE_INVALIDATED)) {
     accuse(capture, as_culprit(call, result));
   }
   report_invalidation(capture, Moment::now());
@@ -51,18 +51,26 @@ void report_abandoned(Capture& capture, const char* how, const Moment& moment) {
           {{"destroyed", moment}, {"began", capture.began}}});
 }
 
-void report_withheld(const Capture& capture) {
+void report_endless_captures() {
+  std::vector<CapturePtr> endless;
   {
     const Locked<Tracker> tracker;
-    Record* graph = capture.graph.alive();
-    if (!capture.withheld || graph == nullptr || !graph->as<GraphState>().has_freed_child) return;
+    for (const CapturePtr& capture : tracker->captures.all()) {
+      Record* graph = capture->graph.alive();
+      if (capture->withheld && graph != nullptr && graph->as<GraphState>().has_freed_child &&
+          !std::exchange(capture->reported_endless, true)) {
+        endless.push_back(capture);
+      }
+    }
   }
-  report(
-      {Check::capture_invalidated,
-       fmt::format("{} cannot be ended, because a capture into a child of its graph failed too",
-                   capture.name()),
-       "left open in place of the driver's crash; calls that no capture allows will go on failing",
-       {{"ended", Moment::now()}, {"began", capture.began}}});
+  for (const CapturePtr& capture : endless) {
+    report(
+        {Check::capture_invalidated,
+         fmt::format("{} cannot be ended, because a capture into a child of its graph failed too",
+                     capture->name()),
+         "left open, where the driver would crash; calls that it forbids will go on failing",
+         {{"began", capture->began}, {"ended", Moment::now()}}});
+  }
 }
 
 }  // namespace cuguard::capture

@@ -6,10 +6,10 @@
 namespace cuguard::capture {
 
 // `call` tried to end the capture, and gave `result`.
-void report_failure(Call& call, Capture& capture, CUresult result);
+void report_failure(Call& call, Capture& capture, CUresult result, bool from_driver);
 // `moment` is the call that cut it short, if any.
 void report_abandoned(Capture& capture, const char* how, const Moment& moment);
-// Says so if the capture is withheld and can never be ended.
-void report_withheld(const Capture& capture);
+// Names each withheld capture that can never be ended, once.
+void report_endless_captures();
 
 }  // namespace cuguard::capture

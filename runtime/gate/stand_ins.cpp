@@ -8,6 +8,7 @@
 
 #include "runtime/gate/callback.hpp"
 #include "runtime/gate/gate.hpp"
+#include "runtime/managed/host_functions.hpp"
 #include "runtime/report/report.hpp"
 #include "runtime/settings.hpp"
 
@@ -46,6 +47,7 @@ class StandIns<void (*)(Arguments...), size> {
 
   [[gnu::noinline]] static void dispatch(Arguments... arguments, std::size_t index) {
     const Callee& callee = *bound_[index];
+    const managed::PossibleHostNode host_node;
     pass_through_gate({is_host_function ? "host function" : "stream callback", &callee,
                        "first queued", &callee.first_seen},
                       [&] { function_of(callee)(arguments...); });

@@ -4,6 +4,7 @@
 
 #include "runtime/calls/contexts.hpp"
 #include "runtime/driver.hpp"
+#include "runtime/managed/faults.hpp"
 #include "runtime/managed/model.hpp"
 #include "runtime/os/symbols.hpp"
 #include "runtime/settings.hpp"
@@ -39,14 +40,18 @@ struct Outstanding {
 };
 
 // Also the work behind host functions: it does not hold the GPU yet, but its results are wanted.
-std::vector<Outstanding> outstanding_work(Model& model, const Allocation& allocation) {
+// With `everything`, also the operations that by the rules leave the GPU idle.
+std::vector<Outstanding> outstanding_work(Model& model, const Allocation& allocation,
+                                          bool everything) {
   const bool is_single =
       allocation.attachment.scope == CU_MEM_ATTACH_SINGLE && allocation.coming_attachments.empty();
   std::vector<Outstanding> work;
   for (const Timeline* timeline : model.timelines.unproven()) {
-    if (timeline->batches.empty() || !timeline->device.limited) continue;
-    if (is_single && timeline->id != allocation.attachment.stream) continue;
-    work.push_back({timeline->id, timeline->batches.back().last, timeline->tail});
+    if (!timeline->device.limited || (is_single && timeline->id != allocation.attachment.stream))
+      continue;
+    if (!timeline->batches.empty() || (everything && timeline->proven < timeline->tail_number)) {
+      work.push_back({timeline->id, timeline->tail_number, timeline->tail});
+    }
   }
   return work;
 }
@@ -57,7 +62,7 @@ std::optional<FaultVerdict> AccessInquiry::advance() try {
   if (!finding_) {
     if (const std::optional<FaultVerdict> verdict = examine()) return verdict;
   }
-  return heal();
+  return finding_ ? heal() : std::nullopt;
 } catch (const std::bad_alloc&) {
   return FaultVerdict::not_ours;
 }
@@ -72,21 +77,22 @@ std::optional<FaultVerdict> AccessInquiry::examine() {
     const Locked<Model> model;
     Allocation* allocation = model->find(access_.fault.address);
     if (allocation == nullptr) return FaultVerdict::not_ours;
+    Retries& retries = *access_.retries;
+    if (retries.operations != model->timelines.operations())
+      retries = {0, model->timelines.operations()};
     if (const Timeline* holder = model->holder_of(*allocation)) {
-      // The model does not see inside graphs, where a host node finds the GPU idle.
-      if (allocation->emulated() && access_.in_callback && !access_.in_modelled_host_function) {
-        model->open_briefly(*allocation);
-        return FaultVerdict::resume;
-      }
       launch = holder->batches.front().launch;
       stream = stream_name(holder->stream, holder->number);
       destroyed = holder->destroyed;
-    } else if (++*access_.unexplained_faults < most_unexplained_faults) {
+    } else if (Submission::any_in_progress() && !patience_.obstacle()) {
+      return std::nullopt;
+    } else if (++retries.count < most_unexplained_faults) {
       return FaultVerdict::resume;
     } else if (allocation->emulated()) {
       return FaultVerdict::not_ours;
     }
-    *access_.unexplained_faults = 0;
+    retries.count = 0;
+    follows_the_rules_ = launch.has_value();
     finding.message = describe(access_.fault, *allocation);
     allocated = allocation->allocated;
   }
@@ -99,7 +105,7 @@ std::optional<FaultVerdict> AccessInquiry::examine() {
                     {"destroyed", destroyed},
                     {"allocated", allocated}};
   finding_ = std::move(finding);
-  if (settings().managed_fault != ManagedFault::heal || !launch) return stop("");
+  if (settings().managed_fault != ManagedFault::heal) return stop("");
   return std::nullopt;
 }
 
@@ -108,11 +114,12 @@ std::optional<FaultVerdict> AccessInquiry::heal() {
   bool is_open = false;
   {
     const Locked<Model> model;
-    const Allocation* allocation = model->find(access_.fault.address);
+    Allocation* allocation = model->find(access_.fault.address);
     if (allocation == nullptr) return FaultVerdict::not_ours;
-    work = outstanding_work(*model, *allocation);
     is_open = model->holder_of(*allocation) == nullptr;
+    work = outstanding_work(*model, *allocation, !follows_the_rules_);
   }
+  if (work.empty() && !follows_the_rules_) return stop("no work is known to wait for");
   // A callback cannot wait for the work that is queued behind it.
   if (work.empty() || (is_open && access_.in_callback)) {
     finding_->action = "waited for the work, then resumed the access";
@@ -133,6 +140,7 @@ std::optional<FaultVerdict> AccessInquiry::heal() {
       return stop(fmt::format("waiting failed with {}", driver::error_name(state)));
     }
   }
+  follows_the_rules_ |= all_done;
   const std::optional<std::string> obstacle = all_done ? std::nullopt : patience_.obstacle();
   return obstacle ? std::optional(stop(*obstacle)) : std::nullopt;
 }

@@ -10,14 +10,18 @@
 
 namespace cuguard::managed {
 
+// How often a thread has faulted in memory that the model had open, with no new work in between.
+struct Retries {
+  unsigned count = 0;
+  std::uint64_t operations = 0;
+};
+
 struct Access {
   os::Fault fault;
   FaultStack stack;
   bool in_callback = false;
-  bool in_modelled_host_function = false;
   bool holds_interpreter_lock = false;
-  // How often this thread has faulted at this address while the model had it open.
-  unsigned* unexplained_faults = nullptr;
+  Retries* retries = nullptr;
 };
 
 class AccessInquiry {
@@ -34,6 +38,7 @@ class AccessInquiry {
 
   const Access& access_;
   std::optional<Finding> finding_;
+  bool follows_the_rules_ = true;
   Patience patience_{access_.holds_interpreter_lock};
 };
 

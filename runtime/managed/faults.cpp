@@ -6,7 +6,7 @@
 #include "runtime/gate/gate.hpp"
 #include "runtime/managed/access.hpp"
 #include "runtime/managed/address_ranges.hpp"
-#include "runtime/managed/host_functions.hpp"
+#include "runtime/os/process.hpp"
 #include "runtime/process_state.hpp"
 #include "runtime/settings.hpp"
 
@@ -30,6 +30,7 @@ struct Mailbox {
   std::atomic<Request*> requests{nullptr};
   std::atomic<std::uint32_t> arrivals{0};
   std::atomic<std::uint32_t> waiting_threads{0};
+  std::atomic<std::uint32_t> submissions{0};
   std::chrono::nanoseconds patience{};
 };
 
@@ -60,15 +61,12 @@ FaultVerdict on_fault(const os::Fault& fault) {
   if (ranges == nullptr || mailbox == nullptr || !ranges->may_contain(fault.address)) {
     return FaultVerdict::not_ours;
   }
-  static constinit thread_local std::uintptr_t last_address = 0;
-  static constinit thread_local unsigned unexplained_faults = 0;
-  if (std::exchange(last_address, fault.address) != fault.address) unexplained_faults = 0;
+  static constinit thread_local Retries retries;
 
   Request request{{.fault = fault,
                    .in_callback = gate::running_callback != nullptr,
-                   .in_modelled_host_function = in_modelled_host_function(),
                    .holds_interpreter_lock = gate::holds_interpreter_lock(),
-                   .unexplained_faults = &unexplained_faults}};
+                   .retries = &retries}};
   request.access.stack.capture(fault.instruction);
   ++mailbox->waiting_threads;
   request.next = mailbox->requests;
@@ -85,6 +83,15 @@ FaultVerdict on_fault(const os::Fault& fault) {
   }
   --mailbox->waiting_threads;
   return static_cast<FaultVerdict>(request.verdict.load());
+}
+
+void give_way_to_healing() {
+  if (!is_healing()) return;
+  // Bounded, because the work being waited for may itself need this launch.
+  const auto deadline = std::chrono::steady_clock::now() + 100ms;
+  do {
+    std::this_thread::sleep_for(50us);
+  } while (is_healing() && std::chrono::steady_clock::now() < deadline);
 }
 
 }  // namespace
@@ -105,13 +112,13 @@ bool is_healing() {
   return mailbox != nullptr && mailbox->waiting_threads != 0;
 }
 
-void give_way_to_healing() {
-  if (!is_healing()) return;
-  // Bounded, because the work being waited for may itself need this launch.
-  const auto deadline = std::chrono::steady_clock::now() + 100ms;
-  do {
-    std::this_thread::sleep_for(50us);
-  } while (is_healing() && std::chrono::steady_clock::now() < deadline);
+Submission::Submission() {
+  give_way_to_healing();
+  ++process_state<Mailbox>().submissions;
 }
+
+Submission::~Submission() { --process_state<Mailbox>().submissions; }
+
+bool Submission::any_in_progress() { return process_state<Mailbox>().submissions != 0; }
 
 }  // namespace cuguard::managed

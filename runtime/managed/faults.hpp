@@ -8,7 +8,17 @@ namespace cuguard::managed {
 void watch_for_faults();
 
 bool is_healing();
-// A fault can heal only while the GPU is idle, so launches pause briefly for one.
-void give_way_to_healing();
+
+// Brackets a call that gives the GPU work. A real device closes its pages before the model hears
+// of the work. And a fault can heal only while the GPU is idle, so this pauses briefly for one.
+class Submission {
+ public:
+  Submission();
+  ~Submission();
+  Submission(const Submission&) = delete;
+  Submission& operator=(const Submission&) = delete;
+
+  static bool any_in_progress();
+};
 
 }  // namespace cuguard::managed

@@ -35,6 +35,13 @@ void HostFunction::finish(bool ran) {
   model->timelines.prove(timeline_, number_);
 }
 
-bool in_modelled_host_function() { return in_host_function; }
+PossibleHostNode::PossibleHostNode()
+    : holds_(!in_host_function && attention::on(attention::limited_device)) {
+  if (holds_) ChangingModel()->hold_everything_open(1);
+}
+
+PossibleHostNode::~PossibleHostNode() {
+  if (holds_) ChangingModel()->hold_everything_open(-1);
+}
 
 }  // namespace cuguard::managed

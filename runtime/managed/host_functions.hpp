@@ -21,7 +21,17 @@ class HostFunction {
   Clock earlier_work_;
 };
 
-// Whether this thread is in a host function that the model has made way for. Async-signal-safe.
-bool in_modelled_host_function();
+// Brackets any host function. One that the model has no place for is a node inside a graph, where
+// the model does not see, and finds all memory open.
+class PossibleHostNode {
+ public:
+  PossibleHostNode();
+  ~PossibleHostNode();
+  PossibleHostNode(const PossibleHostNode&) = delete;
+  PossibleHostNode& operator=(const PossibleHostNode&) = delete;
+
+ private:
+  bool holds_;
+};
 
 }  // namespace cuguard::managed

@@ -82,6 +82,7 @@ CUresult allocate_managed(Call& call, CUdeviceptr* address, std::size_t size, un
                         .context = facts.context,
                         .allocated = call.moment(),
                         .initial_scope = static_cast<CUmemAttach_flags>(flags)};
+  allocation.attachment = {allocation.initial_scope};
   if (facts.device.emulated) {
     const bool is_scope = flags == CU_MEM_ATTACH_GLOBAL || flags == CU_MEM_ATTACH_HOST;
     if (address == nullptr || size == 0 || !is_scope) return CUDA_ERROR_INVALID_VALUE;

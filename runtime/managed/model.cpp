@@ -4,14 +4,19 @@
 
 namespace cuguard::managed {
 
+Clock Model::clock_of(CUevent event) const {
+  const auto found = events.find(event);
+  return found != events.end() ? found->second : Clock{};
+}
+
 Allocation& Model::add(const Allocation& allocation) {
   // Real managed memory may have been freed unseen.
   if (Allocation* stale = find(allocation.begin)) remove(*stale);
   Allocation& added = allocations_[allocation.begin] = allocation;
-  added.attachment = {allocation.initial_scope};
+  emulated_allocations_ += added.emulated() ? 1 : 0;
   added.published = process_state<AddressRanges>().add(
       added.begin, added.begin + std::max(added.size, added.mapped_size));
-  stale_ = true;
+  update_pages_of(added);
   return added;
 }
 
@@ -25,6 +30,7 @@ Allocation* Model::find(std::uintptr_t address) {
 }
 
 void Model::remove(Allocation& allocation) {
+  emulated_allocations_ -= allocation.emulated() ? 1 : 0;
   if (allocation.published != nullptr) process_state<AddressRanges>().remove(allocation.published);
   allocations_.erase(std::uintptr_t{allocation.begin});
 }
@@ -33,7 +39,9 @@ void Model::attach(Allocation& allocation, Timeline& timeline, CUmemAttach_flags
   timelines.take_place(timeline);
   allocation.coming_attachments.emplace_back(timelines.end_of(timeline),
                                              Attachment{scope, timeline.id});
-  stale_ = true;
+  timeline.has_attached_memory = true;
+  settle_attachment(allocation);
+  update_pages_of(allocation);
 }
 
 void Model::settle_attachment(Allocation& allocation) {
@@ -66,13 +74,20 @@ Timeline* Model::holder_of(const Allocation& allocation, Timeline* any_active) {
   return holder;
 }
 
-Timeline* Model::holder_of(const Allocation& allocation) {
+Timeline* Model::holder_of(Allocation& allocation) {
+  settle_attachment(allocation);
   return holder_of(allocation, timelines.latest_active());
+}
+
+bool Model::must_close(Allocation& allocation, Timeline* any_active) {
+  settle_attachment(allocation);
+  return holds_on_everything_ + allocation.holds == 0 &&
+         holder_of(allocation, any_active) != nullptr;
 }
 
 void Model::update_pages() {
   const bool changed = timelines.take_change();
-  if ((!std::exchange(stale_, false) && !changed) || allocations_.empty()) return;
+  if ((!std::exchange(stale_, false) && !changed) || emulated_allocations_ == 0) return;
   Timeline* any_active = timelines.latest_active();
 
   // Neighbours that change alike share one system call.
@@ -83,10 +98,8 @@ void Model::update_pages() {
     if (run_end != run_begin) os::protect_pages(run_begin, run_end - run_begin, run_closes);
   };
   for (auto& [begin, allocation] : allocations_) {
-    settle_attachment(allocation);
     if (!allocation.emulated()) continue;
-    const bool closed =
-        !has_lost_sight && allocation.holds == 0 && holder_of(allocation, any_active) != nullptr;
+    const bool closed = must_close(allocation, any_active);
     if (closed == std::exchange(allocation.closed, closed)) continue;
     if (begin != run_end || closed != run_closes) {
       flush();
@@ -98,10 +111,15 @@ void Model::update_pages() {
   flush();
 }
 
-void Model::open_briefly(Allocation& allocation) {
-  if (std::exchange(allocation.closed, false)) {
-    os::protect_pages(allocation.begin, allocation.mapped_size, false);
-  }
+void Model::update_pages_of(Allocation& allocation) {
+  if (!allocation.emulated()) return;
+  const bool closed = must_close(allocation, timelines.latest_active());
+  if (closed == std::exchange(allocation.closed, closed)) return;
+  os::protect_pages(allocation.begin, allocation.mapped_size, closed);
+}
+
+void Model::hold_everything_open(int step) {
+  holds_on_everything_ += step;
   stale_ = true;
 }
 

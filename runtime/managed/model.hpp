@@ -4,10 +4,10 @@
 
 #include <map>
 #include <optional>
-#include <unordered_set>
 
 #include "runtime/locked.hpp"
 #include "runtime/managed/address_ranges.hpp"
+#include "runtime/managed/graph_events.hpp"
 #include "runtime/managed/timelines.hpp"
 
 namespace cuguard::managed {
@@ -42,11 +42,9 @@ class Model {
  public:
   Timelines timelines;
   std::unordered_map<CUevent, Clock> events;
-  // Graphs record and wait for these out of sight, so each is taken to follow every graph launch,
-  // and every graph launch to follow it.
-  std::unordered_set<CUevent> events_in_graphs;
-  Clock graph_launches;
-  bool has_lost_sight = false;  // so nothing may be closed
+  std::unordered_map<CUgraphExec, std::vector<EventNode>> event_nodes;
+
+  Clock clock_of(CUevent event) const;
 
   Allocation& add(const Allocation& allocation);
   Allocation* find(std::uintptr_t address);
@@ -55,20 +53,24 @@ class Model {
   void attach(Allocation& allocation, Timeline& timeline, CUmemAttach_flags scope);
 
   // A stream whose work shuts the host out of this allocation, or null if it is open.
-  Timeline* holder_of(const Allocation& allocation);
+  Timeline* holder_of(Allocation& allocation);
 
   // Brings the emulated pages in line with the model. It makes no system call if they are.
   void update_pages();
-  void pages_need_update() { stale_ = true; }
-  // Opens one allocation until the next update.
-  void open_briefly(Allocation& allocation);
+  void update_pages_of(Allocation& allocation);
+  // While there are more holds than releases, no page is closed.
+  void hold_everything_open(int step);
 
  private:
   void settle_attachment(Allocation& allocation);
   Timeline* holder_under(const Attachment& attachment, Timeline* any_active);
   Timeline* holder_of(const Allocation& allocation, Timeline* any_active);
 
+  bool must_close(Allocation& allocation, Timeline* any_active);
+
   std::map<std::uintptr_t, Allocation> allocations_;
+  std::size_t emulated_allocations_ = 0;
+  int holds_on_everything_ = 0;
   bool stale_ = false;
 };
 

@@ -13,7 +13,7 @@ namespace {
 using Proceed = absl::FunctionRef<CUresult()>;
 
 CUresult launch(Call& call, Proceed proceed) {
-  give_way_to_healing();
+  const Submission submission;
   const CUresult result = proceed();
   if (result != CUDA_SUCCESS) return result;
   if (!call.entry.parameters.has(Role::launch_list)) {
@@ -23,13 +23,6 @@ CUresult launch(Call& call, Proceed proceed) {
   call.for_each_handle(
       [&](Kind, void* stream) { add_device_work(call, static_cast<CUstream>(stream)); });
   return result;
-}
-
-Clock clock_of(Model& model, CUevent event) {
-  const auto found = model.events.find(event);
-  Clock clock = found != model.events.end() ? found->second : Clock{};
-  if (model.events_in_graphs.contains(event)) model.timelines.merge(clock, model.graph_launches);
-  return clock;
 }
 
 CUcontext context_of(const Call& call) {
@@ -50,19 +43,13 @@ CUresult prove_if_done(const Clock& proof, Proceed proceed) {
   return result;
 }
 
-// An event's record or wait in a capture becomes a node if it has the external flag, which is 1.
 void link_event(Call& call, CUevent event) {
-  const TimelineId id = running_timeline(call.stream());
-  const bool has_flags = call.entry.parameters.count == 3;
-  if (id == 0 && has_flags && (call.argument<unsigned>(2) & 1) != 0) {
-    Locked<Model>()->events_in_graphs.insert(event);
-  }
-  with_timeline(id, [&](Model& model, Timeline& timeline) {
+  with_timeline(running_timeline(call.stream()), [&](Model& model, Timeline& timeline) {
     model.timelines.take_place(timeline);
     if (call.entry.effect == Effect::record_event) {
       model.events[event] = model.timelines.end_of(timeline);
     } else {
-      model.timelines.follow(timeline, clock_of(model, event));
+      model.timelines.follow(timeline, model.clock_of(event));
     }
   });
 }
@@ -87,17 +74,14 @@ void note_success(Call& call) {
     case Effect::wait_context: {
       CUcontext context = context_of(call);
       const Locked<Model> model;
-      return model->timelines.make_context_follow(context, clock_of(*model, event));
+      return model->timelines.make_context_follow(context, model->clock_of(event));
     }
     default:
       break;
   }
   const Parameters& parameters = call.entry.parameters;
-  const bool builds_graph = parameters.has(Role::graph) || parameters.has(Role::node);
-  if (!builds_graph) return;
-  call.for_each_handle([](Kind kind, void* handle) {
-    if (kind == Kind::event) Locked<Model>()->events_in_graphs.insert(static_cast<CUevent>(handle));
-  });
+  if (parameters.has(Role::executable) || parameters.has(Role::executable_out))
+    note_change_to_executable(call);
 }
 
 }  // namespace
@@ -115,17 +99,15 @@ CUresult observe(Call& call, Proceed proceed) {
       return prove_if_done(proof_for(call.stream()), proceed);
     case Effect::sync_event:
     case Effect::query_event: {
-      const Clock proof = clock_of(*Locked<Model>(), event);
+      const Clock proof = Locked<Model>()->clock_of(event);
       return prove_if_done(proof, proceed);
     }
     case Effect::sync_context:
       return prove_if_done(end_of_context(context_of(call)), proceed);
     case Effect::destroy:
-      if (event != nullptr) {
-        const Locked<Model> model;
-        model->events.erase(event);
-        model->events_in_graphs.erase(event);
-      }
+      if (event != nullptr) Locked<Model>()->events.erase(event);
+      if (auto* executable = call.first<CUgraphExec>(Role::executable))
+        Locked<Model>()->event_nodes.erase(executable);
       return proceed();
     default:
       break;

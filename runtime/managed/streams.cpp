@@ -86,9 +86,7 @@ void code_is_unloading() {
 
 void open_everything() {
   if (existing_process_state<Guarded<Model>>() == nullptr) return;
-  const ChangingModel model;
-  model->has_lost_sight = true;
-  model->pages_need_update();
+  ChangingModel()->hold_everything_open(1);
 }
 
 }  // namespace cuguard::managed

@@ -12,7 +12,9 @@ constexpr std::size_t most_destroyed_streams = 1024;
 
 Timeline* Timelines::find(StreamKey key, CUcontext context) {
   const auto found = by_stream_.find({key, context});
-  return found != by_stream_.end() ? found->second : nullptr;
+  if (found == by_stream_.end()) return nullptr;
+  found->second->recently_used = true;
+  return found->second;
 }
 
 Timeline* Timelines::find(TimelineId id) {
@@ -20,7 +22,22 @@ Timeline* Timelines::find(TimelineId id) {
   return found != all_.end() ? &found->second : nullptr;
 }
 
+// Nothing says when a thread's stream has gone, but an idle timeline can be made again at no loss.
+void Timelines::remove_idle_per_thread_streams() {
+  std::erase_if(by_stream_, [&](const auto& entry) {
+    Timeline& timeline = *entry.second;
+    if (timeline.stream != CU_STREAM_PER_THREAD || timeline.has_attached_memory ||
+        std::exchange(timeline.recently_used, false) || !is_proven(end_of(timeline))) {
+      return false;
+    }
+    remove(timeline);
+    return true;
+  });
+  size_for_next_sweep_ = by_stream_.size() * 5 / 4 + 64;
+}
+
 Timeline& Timelines::add(StreamKey key, CUcontext context) {
+  if (by_stream_.size() >= size_for_next_sweep_) remove_idle_per_thread_streams();
   Timeline& timeline = all_[++last_id_];
   timeline.id = last_id_;
   by_stream_[{key, context}] = &timeline;
@@ -31,6 +48,7 @@ void Timelines::remove(Timeline& timeline) {
   if (timeline.tail != nullptr) spare_events_.push_back(timeline.tail);
   pending_host_functions_ -= timeline.host_functions.size();
   unproven_.erase(&timeline);
+  waiting_.erase(&timeline);
   destroyed_.erase(timeline.id);
   all_.erase(TimelineId{timeline.id});
   changed_ = true;
@@ -71,6 +89,7 @@ void Timelines::merge(Clock& into, const Clock& from) {
 void Timelines::follow(Timeline& timeline, const Clock& clock) {
   if (clock.empty()) return;
   merge(timeline.after, clock);
+  if (!timeline.after.empty()) waiting_.insert(&timeline);
   timeline.may_extend_batch = false;
 }
 
@@ -83,7 +102,8 @@ void Timelines::take_place(Timeline& timeline) {
     follow(timeline, waits->second);
   }
   if (timeline.is_legacy()) {
-    if (!unproven_.empty()) follow(timeline, end_of(timeline));
+    const bool is_alone = unproven_.size() == unproven_.count(&timeline);
+    if (!is_alone) follow(timeline, end_of(timeline));
   } else if (timeline.blocking) {
     Timeline* legacy = find(key_of(CU_STREAM_LEGACY), timeline.context);
     if (legacy == nullptr) return;
@@ -92,46 +112,46 @@ void Timelines::take_place(Timeline& timeline) {
   }
 }
 
-Clock Timelines::end_of(Timeline& timeline) {
-  Clock clock = timeline.after;
-  const auto include = [&](const Timeline& each) {
-    for (const auto& [id, count] : each.after) clock[id] = std::max(clock[id], count);
-    if (each.proven < each.issued) clock[each.id] = each.issued;
-  };
-  include(timeline);
-  if (!timeline.is_legacy()) return clock;
-  for (const Timeline* other : unproven_) {
-    if (other->blocking && other->context == timeline.context) include(*other);
+Clock Timelines::end_of_all(absl::FunctionRef<bool(const Timeline&)> covers) {
+  Clock clock;
+  for (const Timeline* timeline : unproven_) {
+    if (covers(*timeline)) clock[timeline->id] = timeline->issued;
   }
+  // A stream with no work of its own may still be waiting for another's.
+  absl::erase_if(waiting_, [&](Timeline* timeline) {
+    if (!covers(*timeline)) return false;
+    merge(timeline->after, {});
+    for (const auto& [id, count] : timeline->after) clock[id] = std::max(clock[id], count);
+    return timeline->after.empty();
+  });
+  return clock;
+}
+
+Clock Timelines::end_of(Timeline& timeline) {
+  if (timeline.is_legacy()) {
+    return end_of_all(
+        [&](const Timeline& each) { return each.blocking && each.context == timeline.context; });
+  }
+  Clock clock = timeline.after;
+  if (timeline.proven < timeline.issued) clock[timeline.id] = timeline.issued;
   return clock;
 }
 
 Clock Timelines::end_of(CUcontext context, const ContextState& device) {
   using Origin = ContextState::Origin;
-  Clock clock;
-  for (const Timeline* timeline : unproven_) {
+  return end_of_all([&](const Timeline& each) {
     // A primary context waits for the green contexts made from it.
-    const bool is_offshoot = device.origin == Origin::primary &&
-                             timeline->device.origin == Origin::green &&
-                             timeline->device.device == device.device;
-    if (timeline->context != context && !is_offshoot) continue;
-    for (const auto& [id, count] : timeline->after) clock[id] = std::max(clock[id], count);
-    clock[timeline->id] = timeline->issued;
-  }
-  // An idle stream may still be waiting for another context's event.
-  for (const auto& [stream, timeline] : by_stream_) {
-    if (timeline->context == context && !timeline->after.empty()) {
-      merge(timeline->after, {});
-      for (const auto& [id, count] : timeline->after) clock[id] = std::max(clock[id], count);
-    }
-  }
-  return clock;
+    return each.context == context ||
+           (device.origin == Origin::primary && each.device.origin == Origin::green &&
+            each.device.device == device.device);
+  });
 }
 
 std::uint64_t Timelines::add_operation(Timeline& timeline, const Moment& moment) {
   take_place(timeline);
   if (timeline.proven == timeline.issued) unproven_.insert(&timeline);
   timeline.last_operation = moment;
+  ++operations_;
   return ++timeline.issued;
 }
 

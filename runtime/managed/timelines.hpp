@@ -44,7 +44,12 @@ struct Timeline {
   bool may_extend_batch = false;
   absl::btree_set<std::uint64_t> host_functions;  // not finished
 
-  CUevent tail = nullptr;  // for healing: recorded after the latest device work
+  // For healing: an event that was recorded after that operation.
+  CUevent tail = nullptr;
+  std::uint64_t tail_number = 0;
+
+  bool has_attached_memory = false;
+  bool recently_used = true;
 
   bool is_legacy() const { return stream == CU_STREAM_LEGACY; }
 };
@@ -83,6 +88,8 @@ class Timelines {
   Timeline* latest_active();
   const absl::btree_set<Timeline*>& unproven() const { return unproven_; }
 
+  std::uint64_t operations() const { return operations_; }
+
   // Whether the set of active streams may have changed since this was last called.
   bool take_change() { return std::exchange(changed_, false); }
   // Events of timelines that have gone; the caller destroys them.
@@ -90,14 +97,20 @@ class Timelines {
 
  private:
   void remove(Timeline& timeline);
+  void remove_idle_per_thread_streams();
+  // Everything before the ends of the streams that `covers` selects.
+  Clock end_of_all(absl::FunctionRef<bool(const Timeline&)> covers);
 
   std::unordered_map<TimelineId, Timeline> all_;
   std::map<std::pair<StreamKey, CUcontext>, Timeline*> by_stream_;
   absl::btree_set<Timeline*> unproven_;
+  absl::btree_set<Timeline*> waiting_;     // whose `after` is not empty
   absl::btree_set<TimelineId> destroyed_;  // with work still unproven
   std::map<CUcontext, Clock> context_waits_;
   std::vector<CUevent> spare_events_;
   TimelineId last_id_ = 0;
+  std::size_t size_for_next_sweep_ = 64;
+  std::uint64_t operations_ = 0;
   std::size_t pending_host_functions_ = 0;
   bool changed_ = false;
 };

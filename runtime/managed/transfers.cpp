@@ -4,6 +4,7 @@
 #include <absl/container/inlined_vector.h>
 
 #include "runtime/driver.hpp"
+#include "runtime/managed/faults.hpp"
 #include "runtime/managed/work.hpp"
 
 namespace cuguard::managed {
@@ -41,7 +42,7 @@ CUresult transfer(Call& call, absl::FunctionRef<CUresult()> proceed) {
       is_managed = true;
       is_emulated |= allocation->emulated();
       allocation->holds = std::max(0, allocation->holds + step);
-      model->pages_need_update();
+      model->update_pages_of(*allocation);
     }
   };
   hold_open(1);
@@ -52,6 +53,8 @@ CUresult transfer(Call& call, absl::FunctionRef<CUresult()> proceed) {
   CUstream stream = call.stream();
   const bool is_blocking = call.entry.effect == Effect::blocking_transfer;
   const Clock proof = is_blocking ? proof_for(stream) : Clock{};
+  std::optional<Submission> submission;
+  if (is_managed) submission.emplace();
   const CUresult result = proceed();
   if (result != CUDA_SUCCESS) return result;
   if (is_blocking && (is_managed || involves_host_memory(call))) {

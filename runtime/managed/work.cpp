@@ -45,24 +45,21 @@ void add_device_work(Call& call, CUstream stream) {
   if (id == 0) return;
   if (settings().managed_fault == ManagedFault::heal) record_tail(id, stream);
   const Launch launch{call.entry.name, call.first<CUfunction>(Role::function), call.moment()};
-  const bool is_graph = call.entry.parameters.has(Role::executable);
+  auto* graph = call.first<CUgraphExec>(Role::executable);
   with_timeline(id, [&](Model& model, Timeline& timeline) {
-    if (is_graph) {
-      for (CUevent event : model.events_in_graphs) {
-        model.timelines.follow(timeline, model.events[event]);
-      }
-    }
-    model.timelines.add_device_work(timeline, launch);
-    if (is_graph && !model.events_in_graphs.empty()) {
-      model.timelines.merge(model.graph_launches, model.timelines.end_of(timeline));
-    }
+    if (graph != nullptr) wait_for_graph_events(model, timeline, graph);
+    timeline.tail_number = model.timelines.add_device_work(timeline, launch);
+    if (graph != nullptr) record_graph_events(model, timeline, graph);
   });
 }
 
 void add_operation(Call& call) {
+  const TimelineId id = running_timeline(call.stream());
+  // A real device may count work as busy that the rules do not, and healing must be able to wait.
+  if (id != 0 && settings().managed_fault == ManagedFault::heal) record_tail(id, call.stream());
   const Moment& moment = call.moment();
-  with_timeline(running_timeline(call.stream()), [&](Model& model, Timeline& timeline) {
-    model.timelines.add_operation(timeline, moment);
+  with_timeline(id, [&](Model& model, Timeline& timeline) {
+    timeline.tail_number = model.timelines.add_operation(timeline, moment);
   });
 }
 

@@ -15,10 +15,24 @@ struct AddressRange {
   bool contains(std::uintptr_t address) const { return address - begin < end - begin; }
 };
 
+// The frame of a function that is still running, from which a walk can start.
+struct Frame {
+  const void* return_address;
+  const void* frame_address;
+  const void* caller_stack;
+};
+
+// Asking for the frame address gives the function a frame record, which holds its caller's.
+[[gnu::always_inline]] inline Frame this_frame() {
+  return {__builtin_return_address(0), __builtin_frame_address(0), __builtin_dwarf_cfa()};
+}
+
 // Fills `frames` from the caller outwards and returns how many it filled. Frames in `hidden` are
 // left out, and the stack ends before the first frame in `boundary`. Once a stack's functions have
-// been seen, it takes no lock and writes nothing shared.
-std::size_t unwind(std::span<std::uintptr_t> frames, AddressRange hidden, AddressRange boundary);
+// been seen, it takes no lock and writes nothing shared. `start`, if given, is in `hidden`, and
+// spares the walk the frames above it.
+std::size_t unwind(std::span<std::uintptr_t> frames, AddressRange hidden, AddressRange boundary,
+                   const Frame* start = nullptr);
 
 // In a signal or exception handler: the stack that it interrupted, from `instruction` if that is
 // known. Async-signal-safe.

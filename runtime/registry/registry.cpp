@@ -213,8 +213,8 @@ bool Registry::set_aside(Kind kind, const void* newcomer, Ref context) {
   return true;
 }
 
-Shell Registry::take_expired_shell() {
-  if (expired_.empty()) return {};
+Shell Registry::take_expired_shell(bool may_be_graph) {
+  if (expired_.empty() || (!may_be_graph && expired_.back().kind == Kind::graph)) return {};
   const Shell shell = expired_.back();
   expired_.pop_back();
   return shell;

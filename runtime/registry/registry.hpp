@@ -50,7 +50,8 @@ class Registry {
   // Whether a newcomer has landed on a quarantined address and so must become its shell.
   bool set_aside(Kind kind, const void* newcomer, Ref context);
   // The caller destroys these, with the lock released. The first has no handle if none has expired.
-  Shell take_expired_shell();
+  Shell take_expired_shell(bool may_be_graph);
+  bool has_expired_shells() const { return !expired_.empty(); }
   std::vector<Shell> take_shells_in(const Record& context);
 
   template <class Visit>

@@ -61,7 +61,8 @@ bool found_new_interpreter() {
   return python::discover();
 }
 
-StackId capture(std::size_t depth, std::uint32_t tid, StackUse use) {
+StackId capture(std::size_t depth, std::uint32_t tid, StackUse use,
+                const os::Frame* hook = nullptr) {
   StackHash hash;
   std::size_t python_depth = 0;
   if (const void* state = python::thread_state()) {
@@ -73,7 +74,7 @@ StackId capture(std::size_t depth, std::uint32_t tid, StackUse use) {
 
   std::array<std::uintptr_t, max_num_callers + 1> native;
   const std::size_t count =
-      os::unwind(std::span(native).first(depth), own_code(), boundary_for(python_depth));
+      os::unwind(std::span(native).first(depth), own_code(), boundary_for(python_depth), hook);
   native[count] = 0;
   for (std::size_t i = 0; i < count; i += 2) hash.add(native[i], native[i + 1]);
 
@@ -102,10 +103,10 @@ Moment store_interrupted(std::span<const std::uintptr_t> addresses,
 
 }  // namespace
 
-Moment Moment::remember() {
+Moment Moment::remember(const os::Frame* hook) {
   const int depth = settings().num_callers;
   const std::uint32_t tid = os::thread_id();
-  return stamped(depth == 0 ? 0 : capture(depth, tid, StackUse::history), tid);
+  return stamped(depth == 0 ? 0 : capture(depth, tid, StackUse::history, hook), tid);
 }
 
 Moment Moment::now() {

@@ -3,6 +3,8 @@
 
 #include <cstdint>
 
+#include "runtime/os/unwind.hpp"
+
 namespace cuguard {
 
 // An interned stack: native and Python frames and the running pytest test. Equal stacks share an
@@ -15,7 +17,7 @@ struct Moment {
   std::uint64_t nanoseconds = 0;
 
   // For a handle's history: keeps CUGUARD_NUM_CALLERS frames.
-  static Moment remember();
+  static Moment remember(const os::Frame* hook = nullptr);
   // For a finding that is about to be reported: has a stack whatever the settings say.
   static Moment now();
   // Where another thread of this process is. Interrupts it, so only for a certain finding.

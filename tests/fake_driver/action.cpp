@@ -110,6 +110,11 @@ bool run_memory_operation(const CUstreamBatchMemOpParams& operation) {
   }
 }
 
+bool is_managed(CUdeviceptr address) {
+  const Allocation* allocation = allocation_holding(address);
+  return allocation != nullptr && allocation->kind == MemoryKind::managed;
+}
+
 }  // namespace
 
 void perform(Queue& queue, const Action& action) {
@@ -121,12 +126,15 @@ void perform(Queue& queue, const Action& action) {
         return call.kernel == Kernel::unknown || run_kernel(call);
       });
     case CU_GRAPH_NODE_TYPE_MEMCPY:
-      count_as_device_work(queue);
+      if (is_managed(source_of(params.memcpy.copyParams)) ||
+          is_managed(destination_of(params.memcpy.copyParams))) {
+        count_as_device_work(queue);
+      }
       return submit_to_device(queue, [copy = params.memcpy.copyParams, staged = action.storage] {
         return run_copy(copy);
       });
     case CU_GRAPH_NODE_TYPE_MEMSET:
-      count_as_device_work(queue);
+      if (is_managed(params.memset.dst)) count_as_device_work(queue);
       return submit_to_device(queue, [set = params.memset] { return run_set(set); });
     case CU_GRAPH_NODE_TYPE_BATCH_MEM_OP:
       for (const auto& operation : action.memory_operations) {

@@ -162,7 +162,10 @@ void api::cuCtxGetDevice_v2(CUdevice* out, CUcontext of) {
 void api::cuCtxGetFlags(unsigned* out) { required(out) = current_context().flags; }
 void api::cuCtxSetFlags(unsigned flags) { current_context().flags = flags; }
 void api::cuCtxGetId(CUcontext of, unsigned long long* out) { required(out) = context_of(of).id; }
-void api::cuCtxSetLimit(CUlimit limit, size_t value) { current_context().limits[limit] = value; }
+void api::cuCtxSetLimit(CUlimit limit, size_t value) {
+  forbid_as_unsafe();
+  current_context().limits[limit] = value;
+}
 void api::cuCtxGetLimit(size_t* out, CUlimit of) { required(out) = current_context().limits[of]; }
 
 void api::cuCtxGetApiVersion(CUcontext handle, unsigned* out) {

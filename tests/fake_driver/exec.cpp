@@ -207,7 +207,7 @@ void api::cuGraphLaunch(CUgraphExec handle, CUstream stream) {
   Exec& exec = exec_of(handle);
   Queue& queue = uncaptured_queue(stream);
   wait_in_queue(queue, exec.last_launch);
-  if (exec.plan.nodes.empty()) count_as_device_work(queue);
+  count_as_device_work(queue);
   run_plan(queue, exec.plan);
   for_each_references(exec.plan, [&](const auto& references) {
     references->launched_on = queue.context.device;

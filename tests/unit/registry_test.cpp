@@ -130,12 +130,12 @@ TEST_CASE_METHOD(Graphs, "a copy counts its children's references apart from its
 
 TEST_CASE_METHOD(Graphs, "a shell expires after exactly the quarantine's size") {
   for (std::uintptr_t address = 1; address <= Registry::quarantine_size + 1; ++address) {
-    CHECK(registry.take_expired_shell().handle == nullptr);
+    CHECK(registry.take_expired_shell(true).handle == nullptr);
     Record& stream = registry.add(Kind::stream, at(address), nullptr, {});
     registry.retire(stream, {});
     Registry::keep_shell(stream, {});
   }
-  CHECK(registry.take_expired_shell().handle == at(1));
+  CHECK(registry.take_expired_shell(true).handle == at(1));
   CHECK(registry.find(Kind::stream, at(1)) == nullptr);
   CHECK(registry.set_aside(Kind::stream, at(2), {}));
   CHECK_FALSE(registry.set_aside(Kind::stream, at(1), {}));

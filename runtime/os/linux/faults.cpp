@@ -20,6 +20,8 @@ constinit std::atomic<FaultVerdict (*)(const Fault&)> fault_handler{nullptr};
 constinit std::atomic<decltype(&sigaction)> next_sigaction{nullptr};
 constinit std::array<Action, 2> host_actions{};
 constinit std::atomic_flag host_actions_in_use;
+// A vfork child shares this memory, but has handlers of its own.
+constinit std::atomic<std::uint32_t> owner_of_host_actions{0};
 
 // Held with signals blocked, so a handler never waits for its own thread.
 class HostAction {
@@ -100,7 +102,10 @@ int install_in_place_of(int signal, const Action& host) {
 
 [[gnu::constructor]] void prepare_for_signal_handlers_and_forks() {
   real_sigaction(SIGSEGV, nullptr, nullptr);
-  run_in_forked_child([] { host_actions_in_use.clear(); });
+  run_in_forked_child([] {
+    host_actions_in_use.clear();
+    owner_of_host_actions = process_id();
+  });
 }
 
 }  // namespace
@@ -112,6 +117,7 @@ bool is_handled_fault(int signal) {
 void handle_faults(FaultVerdict (*handler)(const Fault&)) {
   const HostAction lock(SIGSEGV);
   if (fault_handler.exchange(handler) != nullptr) return;
+  owner_of_host_actions = process_id();
   for (const int signal : {SIGSEGV, SIGBUS}) {
     Action& host = host_actions[signal == SIGSEGV ? 0 : 1];
     real_sigaction(signal, nullptr, &host);
@@ -128,6 +134,9 @@ int host_sigaction(int signal, const Action* action, Action* previous) {
     const HostAction host(signal);
     if (fault_handler == nullptr) {
       result = real_sigaction(signal, wanted ? &*wanted : nullptr, &before);
+    } else if (owner_of_host_actions != process_id()) {
+      before = *host;
+      if (wanted) result = real_sigaction(signal, &*wanted, nullptr);
     } else {
       before = *host;
       if (wanted && (result = install_in_place_of(signal, *wanted)) == 0) *host = *wanted;

@@ -90,18 +90,18 @@ void walk_with_libgcc(absl::FunctionRef<bool(const SystemFrame&)> visit) {
 }  // namespace
 
 [[gnu::noinline]] std::size_t unwind(std::span<std::uintptr_t> frames, AddressRange hidden,
-                                     AddressRange boundary) {
+                                     AddressRange boundary, const Frame* start) {
   using enum FrameRule::Kind;
   if (frames.empty()) return 0;
   if (thread_stack.end == 0) find_thread_stack();
   const std::uintptr_t stack_end = thread_stack.end;
   const std::uint64_t era = std::uint64_t{unload_count()} << 48;
 
-  // Asking for the frame address gives this function a frame record, which holds the caller's.
-  const auto caller_stack = reinterpret_cast<std::uintptr_t>(__builtin_dwarf_cfa());
-  std::uintptr_t fp = word_at(reinterpret_cast<std::uintptr_t>(__builtin_frame_address(0)));
+  const Frame first = start != nullptr ? *start : this_frame();
+  const auto caller_stack = reinterpret_cast<std::uintptr_t>(first.caller_stack);
+  std::uintptr_t fp = word_at(reinterpret_cast<std::uintptr_t>(first.frame_address));
   std::uintptr_t sp = caller_stack;
-  auto returns_to = reinterpret_cast<std::uintptr_t>(__builtin_return_address(0));
+  auto returns_to = reinterpret_cast<std::uintptr_t>(first.return_address);
 
   std::size_t count = 0;
   // A fibre's stack, or a signal handler's own, has no known bounds.

@@ -50,6 +50,23 @@ SCENARIOS {
         capture_around(mistaken, [&] { CHECK(cuModuleUnload(module)); });
       });
 
+  for (const bool in_use : {false, true}) {
+    Scenario(std::string("capture/clean-up/library-") + (in_use ? "in-use" : "unused"))
+        .bare(in_use ? Ending::fine : Ending::fails)
+        .reports(in_use ? Report{"capture-invalidated", {"cuLibraryUnload"}}
+                        : mended("cuLibraryUnload"))
+        .runs([in_use] {
+          CUlibrary launched = load_kernel_library();
+          CUlibrary other = load_kernel_library();
+          CUfunction function = kernel_of(launched, "do_nothing");
+          CUstream origin = begin_capture();
+          CHECK(launch(function, origin));
+          REQUIRE((cuLibraryUnload(in_use ? launched : other) != CUDA_SUCCESS) == in_use);
+          if (!in_use) return run_graph(end_capture(origin));
+          EXPECT(end_failed_capture(origin), CUDA_ERROR_STREAM_CAPTURE_INVALIDATED);
+        });
+  }
+
   Scenario("capture/clean-up/module-in-use")
       .reports({"capture-invalidated", {"cuModuleUnload"}, {"invalidated"}})
       .runs([] {

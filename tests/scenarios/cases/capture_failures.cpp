@@ -26,6 +26,8 @@ const Culprit culprits[] = {
      [](CUstream, CUstream s) { cuStreamQuery(s); }},
     {"context-synchronize-on-another-thread", "cuCtxSynchronize", true,
      [](CUstream, CUstream) { cuCtxSynchronize(); }},
+    {"call-without-a-hook", "cuCtxSetLimit", false,
+     [](CUstream, CUstream) { cuCtxSetLimit(CU_LIMIT_STACK_SIZE, 4096); }},
     {"allocation", "cuMemAlloc", false,
      [](CUstream, CUstream) {
        CUdeviceptr memory = 0;

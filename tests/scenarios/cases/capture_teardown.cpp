@@ -177,6 +177,46 @@ void declare_conditional() {
         });
   }
 
+  for (const bool body_first : {true, false}) {
+    const std::string order = std::string(body_first ? "body" : "parent") + "-ends-first";
+    const auto end_both = [body_first](CUstream origin, const Hierarchy& graphs) {
+      CUgraph graph = nullptr;
+      const CUresult body =
+          body_first ? cuStreamEndCapture(graphs.body_stream, &graph) : CUDA_SUCCESS;
+      EXPECT(end_failed_capture(origin), CUDA_ERROR_STREAM_CAPTURE_INVALIDATED);
+      return body_first ? body : cuStreamEndCapture(graphs.body_stream, &graph);
+    };
+    Scenario("capture/conditional/both-forbid-one-call/" + order)
+        .bare(Ending::unspecified)
+        .reports({"capture-invalidated", {"cuMemAlloc"}})
+        .runs([end_both] {
+          CUstream origin = begin_capture();
+          const Hierarchy graphs(captured_graph(origin));
+          CUdeviceptr memory = 0;
+          REQUIRE(cuMemAlloc(&memory, 64) != CUDA_SUCCESS);
+          end_both(origin, graphs);
+          graphs.require_released();
+          require_runs_work(origin);
+          CHECK(cuCtxSynchronize());
+        });
+
+    // The parent's capture can never be ended, but the process lives and other streams work.
+    Scenario("capture/conditional/each-invalidated-by-its-own-call/" + order)
+        .bare(body_first ? Ending::crashes : Ending::unspecified)
+        .reports({.check = "capture-invalidated", .times = 3})
+        .runs([end_both] {
+          CUstream unrelated = make_stream();
+          CUstream origin = begin_capture(CU_STREAM_CAPTURE_MODE_RELAXED);
+          const Hierarchy graphs(captured_graph(origin));
+          REQUIRE(cuStreamQuery(graphs.body_stream) != CUDA_SUCCESS);
+          REQUIRE(cuStreamQuery(origin) != CUDA_SUCCESS);
+          EXPECT(end_both(origin, graphs), CUDA_ERROR_STREAM_CAPTURE_INVALIDATED);
+          REQUIRE(graphs.of_parent.ended_once() && graphs.of_body.ended_once());
+          require_runs_work(unrelated);
+          REQUIRE(cuCtxSynchronize() != CUDA_SUCCESS);
+        });
+  }
+
   for_each_order({"origin", "body", "parent"}, [](const Order& order, const std::string& name) {
     Scenario("capture/conditional/teardown/" + name)
         .bare(Ending::unspecified)

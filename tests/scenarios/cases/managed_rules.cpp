@@ -75,6 +75,13 @@ void declare_kinds_of_work() {
                  });
                },
                {"do_nothing"});
+  declare_rule("kernel-of-a-library",
+               [](bool mistaken) {
+                 return after(mistaken, [](CUstream s, CUdeviceptr) {
+                   return launch(kernel_of(load_kernel_library(), "do_nothing"), s);
+                 });
+               },
+               {"do_nothing"});
   declare_rule("cooperative-kernel", [](bool mistaken) {
     return after(mistaken, [](CUstream s, CUdeviceptr) {
       return cuLaunchCooperativeKernel(kernel("do_nothing"), 1, 1, 1, 1, 1, 1, 0, s, nullptr);
@@ -88,6 +95,11 @@ void declare_kinds_of_work() {
       CUdeviceptr source = 0;
       CHECK(cuMemAlloc(&source, sizeof(int)));
       return cuMemcpyDtoDAsync(p, source, sizeof(int), s);
+    });
+  });
+  declare_rule("set-of-other-memory-leaves-it-open", [](bool mistaken) {
+    return after(true, [=](CUstream s, CUdeviceptr managed) {
+      return cuMemsetD32Async(mistaken ? managed : device_address(pinned_int()), 1, 1, s);
     });
   });
   declare_rule("graph-launched-not-captured", [](bool mistaken) {
@@ -131,6 +143,25 @@ void declare_proofs() {
     wait_for(second, first);
     CHECK(cuStreamDestroy(mistaken ? second : first));
     CHECK(cuStreamSynchronize(mistaken ? first : second));
+    return memory;
+  });
+  declare_rule("legacy-stream-covers-a-blocking-stream-that-only-waits", [](bool mistaken) {
+    volatile int* memory = managed_int();
+    wait_for(make_stream(mistaken ? CU_STREAM_NON_BLOCKING : CU_STREAM_DEFAULT), busy_stream());
+    CHECK(cuStreamSynchronize(nullptr));
+    return memory;
+  });
+  declare_rule("event-in-a-graph-covers-only-that-graph", [](bool mistaken) {
+    volatile int* memory = managed_int();
+    CUevent event = make_event();
+    CUstream origin = begin_capture();
+    CHECK(do_nothing(origin));
+    CHECK(cuEventRecordWithFlags(event, origin, CU_EVENT_RECORD_EXTERNAL));
+    CUgraphExec recording = instantiate(end_capture(origin));
+    CUgraphExec unrelated = instantiate(graph_with_a_kernel());
+    CHECK(cuGraphLaunch(recording, origin));
+    if (mistaken) CHECK(cuGraphLaunch(unrelated, make_stream()));
+    CHECK(cuEventSynchronize(event));
     return memory;
   });
   declare_rule("synchronous-copy-covers-blocking-streams", [](bool mistaken) {

@@ -57,6 +57,31 @@ void declare_kind(const std::string& kind, Handle (*make)(), CUresult (*destroy)
 }  // namespace
 
 SCENARIOS {
+  // Shells keep the driver from recycling streams, and a fresh one must not wait for the GPU.
+  Scenario("reuse/stream/shells-do-not-wait-for-running-work").runs([] {
+    CUstream busy = make_stream();
+    const HeldWork work(busy);
+    for (int round = 0; round < 600; ++round) CHECK(cuStreamDestroy(make_stream()));
+    work.release();
+    CHECK(cuStreamSynchronize(busy));
+  });
+
+  Scenario("reuse/event/shells-made-in-callbacks-are-bounded")
+      .tolerates("callback-calls-cuda")
+      .runs([] {
+        CUstream stream = make_stream();
+        std::set<CUevent> addresses;
+        for (int round = 0; round < 2000; ++round) {
+          CUevent event = make_event();
+          addresses.insert(event);
+          CHECK(cuLaunchHostFunc(
+              stream, [](void* doomed) { CHECK(cuEventDestroy(static_cast<CUevent>(doomed))); },
+              event));
+          CHECK(cuStreamSynchronize(stream));
+        }
+        REQUIRE(addresses.size() < 1000);
+      });
+
   declare_kind<CUstream>(
       "stream", [] { return make_stream(); }, cuStreamDestroy, CUDA_ERROR_INVALID_HANDLE);
   declare_kind<CUevent>("event", make_event, cuEventDestroy, CUDA_ERROR_INVALID_HANDLE);

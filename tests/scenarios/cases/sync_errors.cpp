@@ -37,6 +37,15 @@ SCENARIOS {
         EXPECT(cuStreamDestroy(stream), CUDA_ERROR_INVALID_HANDLE);
       });
 
+  Scenario("sync/failed-context-shows-in-every-destroy").needs(fake_driver).runs([] {
+    CUstream stream = make_stream();
+    CUevent event = make_event();
+    add_one(stream, nullptr);
+    EXPECT(cuStreamSynchronize(stream), CUDA_ERROR_ILLEGAL_ADDRESS);
+    EXPECT(cuEventDestroy(event), CUDA_ERROR_ILLEGAL_ADDRESS);
+    EXPECT(cuStreamDestroy(stream), CUDA_ERROR_ILLEGAL_ADDRESS);
+  });
+
   Scenario("sync/failed-kernel-is-not-hidden")
       .needs(fake_driver)
       .on(Device::limited)

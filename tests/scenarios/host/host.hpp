@@ -47,6 +47,9 @@ void wait_for(CUstream waiter, CUstream source);
 
 // The kernels are add_one(int* p, int n), spin_until(volatile int* flag) and do_nothing().
 CUmodule load_kernels();
+CUlibrary load_kernel_library();
+// What the CUDA runtime launches: a CUkernel in place of a CUfunction.
+CUfunction kernel_of(CUlibrary library, const char* name);
 // The current context's own copy, loaded on first use.
 CUfunction kernel(const char* name);
 CUresult launch(CUfunction function, CUstream stream, void** arguments = nullptr);

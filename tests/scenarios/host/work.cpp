@@ -104,6 +104,18 @@ void wait_for(CUstream waiter, CUstream source) {
   CHECK(cuEventDestroy(event));
 }
 
+CUlibrary load_kernel_library() {
+  CUlibrary library = nullptr;
+  CHECK(cuLibraryLoadData(&library, kernels_ptx, nullptr, nullptr, 0, nullptr, nullptr, 0));
+  return library;
+}
+
+CUfunction kernel_of(CUlibrary library, const char* name) {
+  CUkernel found = nullptr;
+  CHECK(cuLibraryGetKernel(&found, library, name));
+  return reinterpret_cast<CUfunction>(found);
+}
+
 CUmodule load_kernels() {
   CUmodule module = nullptr;
   CHECK(cuModuleLoadData(&module, kernels_ptx));

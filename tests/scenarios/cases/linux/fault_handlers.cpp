@@ -1,5 +1,6 @@
 // The host's own fault handler sees what it would see without cuguard, whenever it was installed.
 #include <sys/mman.h>
+#include <sys/wait.h>
 #include <unistd.h>
 
 #include <cerrno>
@@ -83,6 +84,23 @@ SCENARIOS {
           });
     }
   }
+
+  // As Python's subprocess module does.
+  Scenario("managed/host-handler/outlasts-a-vfork-child-that-resets-it")
+      .on(Device::emulated)
+      .cold()
+      .runs([] {
+        fault_with_handler(true);
+        const pid_t child = vfork();  // NOLINT(bugprone-unsafe-functions)
+        if (child == 0) {
+          signal(SIGSEGV, SIG_DFL);
+          _exit(0);
+        }
+        REQUIRE(waitpid(child, nullptr, 0) == child);
+        mprotect(const_cast<int*>(own_page), 1, PROT_NONE);
+        *own_page = 2;
+        REQUIRE(own_faults == 2);
+      });
 
   Scenario("managed/host-handler/set-with-signal").on(Device::emulated).runs([] {
     static volatile std::sig_atomic_t calls = 0;
