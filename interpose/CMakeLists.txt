@@ -4,4 +4,8 @@ target_compile_options(cuguard_shim PRIVATE -fvisibility=hidden)
 set_target_properties(cuguard_shim PROPERTIES OUTPUT_NAME cuguard
                       LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
 
-include(elf/route.cmake)
+if(WIN32)
+  include(windows/route.cmake)
+else()
+  include(elf/route.cmake)
+endif()

@@ -6,3 +6,4 @@ target_link_libraries(cuguard_cli PRIVATE cuguard_policy cuda_headers ${CMAKE_DL
 target_link_options(cuguard_cli PRIVATE -static-libstdc++ -static-libgcc LINKER:--gc-sections)
 # These run once, and optimizing their libraries' templates would double the time to compile them.
 set_source_files_properties(main.cpp json_output.cpp PROPERTIES COMPILE_OPTIONS -O0)
+include(${CUGUARD_OS}/link.cmake OPTIONAL)

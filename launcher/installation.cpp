@@ -8,9 +8,10 @@ namespace {
 namespace fs = std::filesystem;
 
 // `installed` is under the prefix, as in packaging/CMakeLists.txt; `built` under the build folder.
+// The zip for Windows has everything in one folder.
 fs::path find(const std::string& name, const char* installed, const char* built) {
   const fs::path here = os::own_executable().parent_path();
-  const fs::path places[] = {here / built, here.parent_path() / installed};
+  const fs::path places[] = {here / built, here.parent_path() / installed, here};
   for (const fs::path& place : places) {
     if (fs::is_regular_file(place / name)) return place / name;
   }

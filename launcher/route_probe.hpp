@@ -6,10 +6,12 @@
 #include <filesystem>
 #include <string>
 
+#include "launcher/system.hpp"
+
 namespace cuguard::launcher {
 
-inline constexpr std::array route_names{"direct link", "dlsym", "cuGetProcAddress",
-                                        "cuGetProcAddress_v2"};
+inline const std::array route_names{"direct link", os::look_up_function_name, "cuGetProcAddress",
+                                    "cuGetProcAddress_v2"};
 inline constexpr const char* probe_subcommand = "probe-route";
 
 struct RouteCheck {

@@ -10,6 +10,7 @@ namespace cuguard::launcher::os {
 
 extern const char* const library_file_name;
 extern const char* const executable_suffix;
+extern const char* const look_up_function_name;
 
 std::filesystem::path own_executable();
 std::vector<std::string> arguments(int argc, char** argv);

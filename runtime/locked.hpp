@@ -1,15 +1,19 @@
 #pragma once
 
 #include <mutex>
+#include <type_traits>
 
 #include "runtime/process_state.hpp"
 #include "runtime/spin_lock.hpp"
 
 namespace cuguard {
 
+// Where the exit kills threads, the OS layer sees to it that none dies holding a std::mutex.
+using StateLock = std::conditional_t<CUGUARD_EXIT_KILLS_THREADS, std::mutex, SpinLock>;
+
 template <class State>
 struct Guarded {
-  SpinLock lock;
+  StateLock lock;
   State state;
 };
 
@@ -23,7 +27,7 @@ class Locked {
 
  private:
   Guarded<State>& guarded_;
-  std::lock_guard<SpinLock> lock_;
+  std::lock_guard<StateLock> lock_;
 };
 
 }  // namespace cuguard

@@ -19,6 +19,7 @@ namespace fs = std::filesystem;
 
 const char* const library_file_name = "libcuguard.so";
 const char* const executable_suffix = "";
+const char* const look_up_function_name = "dlsym";
 
 fs::path own_executable() { return fs::read_symlink("/proc/self/exe"); }
 

@@ -4,6 +4,7 @@
 #include <thread>
 
 #include "runtime/gate/gate.hpp"
+#include "runtime/os/threads.hpp"
 #include "runtime/settings.hpp"
 
 namespace cuguard {
@@ -14,6 +15,9 @@ std::optional<std::string> Patience::obstacle() {
   const Clock::time_point now = Clock::now();
   if (now - began_ >= settings().sync_timeout) {
     return fmt::format("the work was still running after {} s", settings().sync_timeout.count());
+  }
+  if (now - began_ > 100ms && os::holds_loader_lock()) {
+    return "this thread holds the loader's lock, which the work may need";
   }
   if (!holds_lock_ || !gate::python_callback_is_running()) {
     lock_last_unwanted_ = now;

@@ -60,7 +60,7 @@ Unloading::Unloading() : outermost_(on_this_thread == nullptr) {
 Unloading::~Unloading() {
   if (!outermost_) return;
   on_this_thread = nullptr;
-  for (Origin* origin : leaving_) origin->mapping = Mapping::gone;
+  note_unmapped();
   const os::KeepLastError keep;
   try {
     // A library without the C runtime's start files, or bound with RTLD_DEEPBIND, goes unannounced.
@@ -97,6 +97,11 @@ void Unloading::hold_callbacks() {
   if (--allowances_ > 0) return;
   for (Origin* origin : leaving_) origin->mapping = Mapping::leaving;
   for (const Origin* origin : leaving_) wait_for_callbacks_of(*origin);
+}
+
+void Unloading::note_unmapped() {
+  for (Origin* origin : leaving_) origin->mapping = Mapping::gone;
+  leaving_.clear();
 }
 
 bool Unloading::includes(const Origin& origin) const {

@@ -27,6 +27,8 @@ class Unloading {
   // Nothing can be unmapped between these two, which may nest.
   void allow_callbacks();
   void hold_callbacks();
+  // For a loader that unmaps each library as soon as it is finalized. Call it once they are held.
+  void note_unmapped();
 
   bool includes(const Origin& origin) const;
 

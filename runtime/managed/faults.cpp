@@ -7,6 +7,7 @@
 #include "runtime/managed/access.hpp"
 #include "runtime/managed/address_ranges.hpp"
 #include "runtime/os/process.hpp"
+#include "runtime/os/threads.hpp"
 #include "runtime/process_state.hpp"
 #include "runtime/settings.hpp"
 
@@ -55,6 +56,14 @@ void serve(Mailbox& mailbox) {
   }
 }
 
+// The helper may be dead, or unable to start. On the system where that happens, a handler is an
+// ordinary function that may allocate.
+FaultVerdict decide_without_helper(const Access& access) {
+  for (AccessInquiry inquiry(access);; std::this_thread::sleep_for(50us)) {
+    if (const std::optional<FaultVerdict> verdict = inquiry.advance()) return *verdict;
+  }
+}
+
 FaultVerdict on_fault(const os::Fault& fault) {
   const AddressRanges* ranges = existing_process_state<AddressRanges>();
   Mailbox* mailbox = existing_process_state<Mailbox>();
@@ -68,6 +77,7 @@ FaultVerdict on_fault(const os::Fault& fault) {
                    .holds_interpreter_lock = gate::holds_interpreter_lock(),
                    .retries = &retries}};
   request.access.stack.capture(fault.instruction);
+  if (os::holds_loader_lock()) return decide_without_helper(request.access);
   ++mailbox->waiting_threads;
   request.next = mailbox->requests;
   while (!mailbox->requests.compare_exchange_weak(request.next, &request)) {

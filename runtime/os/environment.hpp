@@ -9,7 +9,7 @@ namespace cuguard::os {
 // NAME=value entries, in UTF-8.
 std::vector<std::string> environment();
 
-// Null when unset. Allocates nothing.
+// Null when unset. On Linux it allocates nothing.
 const char* environment_variable(const char* name);
 
 // One thread's view of a variable that is read often and changes seldom. It searches only after

@@ -35,7 +35,7 @@ void drop_start_up(std::vector<FrameRecord>& frames) {
 void drop_foreign_call_glue(std::vector<FrameRecord>& frames) {
   if (frames.empty() || !frames.back().python) return;
   std::erase_if(frames, [](const FrameRecord& frame) {
-    return is_in(frame, {"libffi", "_ctypes.", "_cffi_backend."});
+    return is_in(frame, {"libffi", "ffi-", "_ctypes.", "_cffi_backend."});
   });
 }
 

@@ -57,6 +57,14 @@ const StoredStack* StackStore::find(StackId id) {
   return found == stacks_.end() ? nullptr : found->second;
 }
 
+std::vector<const StoredFrame*> StackStore::all_frames() {
+  const std::lock_guard lock(mutex_);
+  std::vector<const StoredFrame*> all;
+  all.reserve(frames_.size());
+  for (const StoredFrame& frame : frames_) all.push_back(&frame);
+  return all;
+}
+
 const StoredFrame* StackStore::intern(StoredFrame frame) {
   const auto [stored, is_new] = frames_.insert(std::move(frame));
   if (is_new) {

@@ -50,6 +50,7 @@ class StackStore {
   StackId intern(const RawStack& raw, StackUse use);
   // Null for 0, and for an id from before a fork.
   const StoredStack* find(StackId id);
+  std::vector<const StoredFrame*> all_frames();
 
  private:
   const StoredFrame* intern(StoredFrame frame);

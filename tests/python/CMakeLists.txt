@@ -1,5 +1,8 @@
 # The libraries use only the stable ABI and link neither libpython nor the driver, so one build
 # serves every interpreter and both drivers.
+if(WIN32)
+  add_subdirectory(windows)
+endif()
 if(CMAKE_CROSSCOMPILING)
   return()
 endif()

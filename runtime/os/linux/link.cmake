@@ -8,3 +8,4 @@ set_source_files_properties(os/linux/symbols.cpp PROPERTIES COMPILE_OPTIONS -idi
 target_link_libraries(cuguard_runtime PUBLIC backtrace)
 # loader_list.hpp says why.
 target_link_options(cuguard_runtime PUBLIC LINKER:--wrap=dl_iterate_phdr)
+target_compile_definitions(cuguard_runtime PUBLIC CUGUARD_EXIT_KILLS_THREADS=false)

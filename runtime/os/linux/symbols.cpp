@@ -1,12 +1,10 @@
 #include "runtime/os/symbols.hpp"
 
 #include <backtrace.h>
-#include <cxxabi.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
 #include <cstdlib>
-#include <memory>
 #include <span>
 
 #include "runtime/os/files.hpp"
@@ -72,17 +70,6 @@ Lookup look_up(backtrace_state* reader, std::uintptr_t offset) {
 }
 
 }  // namespace
-
-std::string demangle(const char* name) {
-  if (name == nullptr) return "";
-  // ".cold", ".isra.0" and the like name a compiler's copies of one function.
-  const std::string_view whole = name;
-  std::string plain(whole.substr(0, whole.find('.', 1)));
-  if (!plain.starts_with("_Z")) return plain;
-  const std::unique_ptr<char, decltype(&std::free)> text(
-      abi::__cxa_demangle(plain.c_str(), nullptr, nullptr, nullptr), std::free);
-  return text ? text.get() : plain;
-}
 
 ModuleFile file_of(const Module& module) {
   constexpr std::string_view deleted = " (deleted)";

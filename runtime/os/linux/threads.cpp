@@ -61,6 +61,8 @@ std::uint32_t first_thread_id() {
   return known_process_id;
 }
 
+bool holds_loader_lock() { return false; }
+
 bool run_on_thread(std::uint32_t tid, absl::FunctionRef<void()> function) {
   using namespace std::chrono_literals;
   Errand& errand = process_state<Errand>();

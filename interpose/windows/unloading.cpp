@@ -1,0 +1,45 @@
+// FreeLibrary and its relatives, which end in LdrUnloadDll.
+#include "runtime/gate/unloading.hpp"
+
+#include <array>
+
+#include "interpose/windows/route.hpp"
+#include "runtime/os/process.hpp"
+
+namespace cuguard::route {
+namespace {
+
+// cuguard keeps the addresses of the driver's functions that it calls, also on its own threads.
+void keep_driver_loaded() {
+  const os::KeepLastError keep;
+  if (const std::uintptr_t driver = os::driver_in_use.exchange(0)) {
+    HMODULE pinned = nullptr;
+    GetModuleHandleExW(GET_MODULE_HANDLE_EX_FLAG_PIN | GET_MODULE_HANDLE_EX_FLAG_FROM_ADDRESS,
+                       reinterpret_cast<const wchar_t*>(driver), &pinned);
+  }
+}
+
+NTSTATUS unload(void* library) {
+  const auto original = SystemHook<unload>::original;
+  if (RtlDllShutdownInProgress() != FALSE) return original(library);
+  keep_driver_loaded();
+  const gate::Unloading unloading;
+  return original(library);
+}
+
+}  // namespace
+
+void hook_unloading(const os::Module& module) {
+  os::redirect_imports(module, std::array{SystemHook<unload>::of("LdrUnloadDll")});
+}
+
+void hold_back_callbacks(const os::Module& leaving) {
+  const gate::Unloading unless_begun;  // the loader also unloads on its own account
+  gate::Unloading& unloading = *gate::Unloading::current();
+  unloading.allow_callbacks();
+  unloading.note_finalized(reinterpret_cast<const void*>(leaving.begin));
+  unloading.hold_callbacks();
+  unloading.note_unmapped();
+}
+
+}  // namespace cuguard::route

@@ -1,0 +1,81 @@
+#include "launcher/system.hpp"
+
+#include <fmt/format.h>
+#include <random>
+#include <stdexcept>
+
+#include "launcher/windows/command_line.hpp"
+#include "launcher/windows/console.hpp"
+#include "runtime/os/windows/pe.hpp"
+#include "runtime/os/windows/variables.hpp"
+
+extern "C" NTSYSAPI NTSTATUS NTAPI RtlGetVersion(OSVERSIONINFOW*);
+
+namespace cuguard::launcher::os {
+namespace fs = std::filesystem;
+namespace windows = cuguard::os;
+
+const char* const library_file_name = "cuguard.dll";
+const char* const executable_suffix = ".exe";
+const char* const look_up_function_name = "GetProcAddress";
+
+fs::path own_executable() { return windows::file_name_of(nullptr); }
+
+// Those of main have lost whatever the system's code page lacks.
+std::vector<std::string> arguments(int, char**) {
+  use_utf8_streams();
+  std::vector<std::string> texts;
+  for (const Word& word : own_words()) texts.push_back(word.text);
+  return texts;
+}
+
+std::optional<std::string> variable(const std::string& name) {
+  return windows::read_variable(name);
+}
+
+void set_variable(const std::string& name, const std::optional<std::string>& value) {
+  const std::wstring text = windows::to_wide(value.value_or(""));
+  const bool done = SetEnvironmentVariableW(windows::to_wide(name).c_str(),
+                                            value ? text.c_str() : nullptr) != FALSE;
+  if (!done && value) throw std::system_error(windows::last_error(), "cannot set " + name);
+}
+
+std::vector<std::string> environment() { return windows::read_environment(); }
+
+// It inherits the permissions of the temporary folder, of which each user has their own.
+fs::path make_temporary_folder() {
+  for (std::random_device random;;) {
+    fs::path folder = fs::temp_directory_path() / fmt::format("cuguard-run-{:08x}", random());
+    if (fs::create_directory(folder)) return folder;
+  }
+}
+
+Platform platform() {
+  OSVERSIONINFOW version{.dwOSVersionInfoSize = sizeof version};
+  RtlGetVersion(&version);  // GetVersionEx answers as the program's manifest asks it to
+  return {"Windows",
+          fmt::format("version {}.{}.{}, x86_64", version.dwMajorVersion, version.dwMinorVersion,
+                      version.dwBuildNumber),
+          "install NVIDIA's driver, which puts nvcuda.dll in System32"};
+}
+
+Driver::Driver() : handle_(LoadLibraryA(windows::driver_file_name)) {
+  if (handle_ != nullptr) return;
+  const std::string cause = windows::last_error().message();
+  throw std::runtime_error(fmt::format("{}: {}", windows::driver_file_name, cause));
+}
+
+fs::path Driver::path() const { return windows::file_name_of(static_cast<HMODULE>(handle_)); }
+
+void* Driver::look_up(const char* name) const {
+  return reinterpret_cast<void*>(GetProcAddress(static_cast<HMODULE>(handle_), name));
+}
+
+// An import cannot be weak, so this reads the export table, as the loader does to bind one.
+void* Driver::linked_stream_destroy() const {
+  const windows::Image image{reinterpret_cast<std::uintptr_t>(handle_)};
+  const DWORD* slot = image.export_slot("cuStreamDestroy_v2");
+  return slot != nullptr ? image.at<void>(*slot) : nullptr;
+}
+
+}  // namespace cuguard::launcher::os

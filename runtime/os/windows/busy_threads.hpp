@@ -1,0 +1,15 @@
+// ExitProcess kills the other threads wherever they are, and then runs the libraries' destructors,
+// which call CUDA. So a thread counts as busy while its death would leave cuguard's state locked or
+// half changed, and the exit begins when none is. Holding a std::mutex makes a thread busy.
+#pragma once
+
+namespace cuguard::os {
+
+// These nest.
+void become_busy();
+void become_idle();
+
+// Keeps other threads from becoming busy, and gives those that are a second to finish.
+void stop_other_threads_at_safe_points(unsigned exit_status);
+
+}  // namespace cuguard::os

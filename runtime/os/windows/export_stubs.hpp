@@ -1,0 +1,21 @@
+// Redirecting what a module exports. An export is a 32-bit offset from its module, so it can lead
+// to a far function only by way of a stub nearby.
+#pragma once
+
+#include <span>
+
+#include "runtime/os/imports.hpp"
+
+namespace cuguard::os {
+
+// Each replacement becomes the address of its stub, which is what lookups now find. Returns false,
+// with nothing changed, if there is no room for stubs. One module at a time can be redirected.
+bool redirect_exports(const Module& module, std::span<Redirection> redirections);
+
+// For when that module is unloaded.
+void free_export_stubs();
+
+// The function that a stub stands in for. Any other address comes back as it is.
+void* behind_export_stub(void* address);
+
+}  // namespace cuguard::os

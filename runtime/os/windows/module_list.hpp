@@ -1,0 +1,35 @@
+// cuguard's own list of the loaded modules. Asking the loader could mean waiting for its lock.
+#pragma once
+
+#include <atomic>
+
+#include <absl/functional/function_ref.h>
+
+#include "runtime/os/modules.hpp"
+#include "runtime/os/windows/pe.hpp"
+
+namespace cuguard::os {
+
+// In load order, until `visit` returns true. No module is unmapped meanwhile, and `visit` must not
+// use the list.
+void for_each_module(absl::FunctionRef<bool(const Module&)> visit);
+
+bool has_file_name(const Module& module, const char* name);
+
+// They run in the loader, one at a time.
+struct ModuleObserver {
+  void (*arrived)(const Module&);  // before its code runs; it may come twice
+  void (*leaving)(const Module&);  // after its code has run, and while it is still mapped
+};
+
+// Call it once, in DllMain. The modules that are already loaded arrive at once.
+void observe_modules(ModuleObserver observer);
+
+// The driver, once find_next_export has handed out one of its functions.
+inline constinit std::atomic<std::uintptr_t> driver_in_use{0};
+
+// Stores a word in an image's tables, whatever their protection. Safe while others read it.
+void write_to_image(void** slot, void* value);
+void write_to_image(DWORD* slot, DWORD value);
+
+}  // namespace cuguard::os

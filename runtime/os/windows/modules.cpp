@@ -1,0 +1,41 @@
+#include "runtime/os/modules.hpp"
+
+#include "runtime/os/windows/export_stubs.hpp"
+#include "runtime/os/windows/module_list.hpp"
+
+namespace cuguard::os {
+
+std::optional<Module> module_of(const void* address) {
+  std::optional<Module> found;
+  for_each_module([&](const Module& module) {
+    if (module.contains(address)) found = module;
+    return found.has_value();
+  });
+  return found;
+}
+
+void* find_export(const Module& module, const char* name) {
+  const Image image{module.base};
+  const DWORD* slot = image.export_slot(name);
+  return slot != nullptr ? behind_export_stub(image.at<void>(*slot)) : nullptr;
+}
+
+void* find_export(const char* name) {
+  void* found = nullptr;
+  for_each_module(
+      [&](const Module& module) { return (found = find_export(module, name)) != nullptr; });
+  return found;
+}
+
+// An import names its library, so the one that cuguard stands in front of is always the driver.
+void* find_next_export(const char* name) {
+  void* found = nullptr;
+  for_each_module([&](const Module& module) {
+    if (has_file_name(module, driver_file_name)) found = find_export(module, name);
+    if (found != nullptr) driver_in_use = module.base;
+    return found != nullptr;
+  });
+  return found;
+}
+
+}  // namespace cuguard::os

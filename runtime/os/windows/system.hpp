@@ -1,0 +1,73 @@
+// Windows' headers, and the functions of ntdll that they do not declare.
+#pragma once
+
+#include <windows.h>
+#include <winternl.h>
+
+#include <memory>
+#include <string>
+#include <string_view>
+#include <system_error>
+
+extern "C" {
+NTSYSAPI BOOLEAN NTAPI RtlDllShutdownInProgress();
+NTSYSAPI BOOL NTAPI RtlIsCriticalSectionLockedByThread(CRITICAL_SECTION*);
+NTSYSAPI NTSTATUS NTAPI NtTerminateProcess(HANDLE, NTSTATUS);
+extern IMAGE_DOS_HEADER __ImageBase;  // of the module that this code is linked into
+}
+
+namespace cuguard::os {
+
+struct HandleCloser {
+  void operator()(HANDLE handle) const { CloseHandle(handle); }
+};
+using Handle = std::unique_ptr<void, HandleCloser>;
+
+// Empty for either of the two values by which Windows says that there is no handle.
+inline Handle own(HANDLE handle) {
+  return Handle(handle == INVALID_HANDLE_VALUE ? nullptr : handle);
+}
+
+inline std::error_code last_error() {
+  return {static_cast<int>(GetLastError()), std::system_category()};
+}
+
+inline std::wstring to_wide(std::string_view text) {
+  std::wstring wide(text.size(), 0);
+  const int size = static_cast<int>(text.size());
+  wide.resize(MultiByteToWideChar(CP_UTF8, 0, text.data(), size, wide.data(), size));
+  return wide;
+}
+
+inline std::string to_utf8(std::wstring_view wide) {
+  std::string text(wide.size() * 3, 0);
+  const int size = static_cast<int>(wide.size());
+  text.resize(
+      WideCharToMultiByte(CP_UTF8, 0, wide.data(), size, text.data(), size * 3, nullptr, nullptr));
+  return text;
+}
+
+// For the functions that fill a buffer and return the length, or no less than its size if it is
+// too small. Empty on failure.
+template <class Fill>
+std::wstring text_from(Fill fill) {
+  for (std::wstring text(MAX_PATH, 0);;) {
+    const DWORD length = fill(text.data(), static_cast<DWORD>(text.size()));
+    const bool fits = length < text.size();
+    text.resize(fits ? length : 2 * length);
+    if (fits) return text;
+  }
+}
+
+inline std::wstring file_name_of(HMODULE module) {
+  return text_from([&](wchar_t* to, DWORD size) { return GetModuleFileNameW(module, to, size); });
+}
+
+// The calling thread's environment block. GCC 12 mistakes NtCurrentTeb() for a null dereference.
+inline TEB& own_teb() {
+  TEB* teb = nullptr;
+  asm volatile("mov %%gs:0x30, %0" : "=r"(teb));
+  return *teb;
+}
+
+}  // namespace cuguard::os

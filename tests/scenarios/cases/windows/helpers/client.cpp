@@ -1,0 +1,74 @@
+// A library that imports the driver, and uses it at the point that CLIENT_WHEN names.
+#include <windows.h>
+
+#include <cstdlib>
+#include <string_view>
+
+#include "tests/scenarios/cases/windows/helpers/crash.hpp"
+#include "tests/scenarios/host/host.hpp"
+
+using namespace scenarios;
+
+namespace {
+
+bool is(const char* variable, std::string_view value) {
+  const char* text = std::getenv(variable);
+  return text != nullptr && text == value;
+}
+
+const bool mistaken = is("CLIENT_MISTAKEN", "1");
+
+void destroy(CUstream stream) {
+  CHECK(cuStreamDestroy(stream));
+  if (mistaken) EXPECT(cuStreamDestroy(stream), CUDA_ERROR_INVALID_HANDLE);
+}
+
+void use_a_stream() {
+  use_device();
+  destroy(make_stream());
+}
+
+CUstream kept_stream = nullptr;
+volatile int* kept_memory = nullptr;
+
+void keep_a_stream() {
+  use_device();
+  kept_stream = make_stream();
+}
+
+// These threads spend most of their time inside cuguard's locks, and none inside the driver's.
+void keep_cuguard_busy() {
+  CUstream dead = make_stream();
+  CHECK(cuStreamDestroy(dead));
+  for (int thread = 0; thread < 3; ++thread) {
+    in_background([dead] {
+      for (;;) cuStreamQuery(dead);
+    });
+  }
+  pause_ms(100);
+}
+
+void keep_managed_memory() {
+  use_device();
+  kept_memory = managed_int();
+  CHECK(add_one(make_stream(), kept_memory));
+  if (!mistaken) CHECK(cuCtxSynchronize());
+  pause_ms(100);
+}
+
+}  // namespace
+
+extern "C" [[gnu::dllexport]] void client_main() {
+  if (is("CLIENT_WHEN", "called")) use_a_stream();
+  if (is("CLIENT_WHEN", "detach") || is("CLIENT_WHEN", "busy-detach")) keep_a_stream();
+  if (is("CLIENT_WHEN", "busy-detach")) keep_cuguard_busy();
+  if (is("CLIENT_WHEN", "managed-detach")) keep_managed_memory();
+}
+
+extern "C" BOOL WINAPI DllMain(HINSTANCE, DWORD reason, void*) {
+  if (reason == DLL_PROCESS_ATTACH) end_at_any_fault();
+  if (reason == DLL_PROCESS_ATTACH && is("CLIENT_WHEN", "attach")) use_a_stream();
+  if (reason == DLL_PROCESS_DETACH && kept_stream != nullptr) destroy(kept_stream);
+  if (reason == DLL_PROCESS_DETACH && kept_memory != nullptr) REQUIRE(*kept_memory == 1);
+  return TRUE;
+}
