@@ -4,3 +4,6 @@ target_link_libraries(cuguard_runtime PUBLIC cuguard_policy cuda_headers Threads
                       ${CMAKE_DL_LIBS})
 target_compile_options(cuguard_runtime PRIVATE -fvisibility=hidden -ffunction-sections)
 include(os/${CUGUARD_OS}/link.cmake)
+
+# A compiler may take it that new memory cannot have an old address, which is all that this file asks.
+set_source_files_properties(calls/reservation.cpp PROPERTIES COMPILE_OPTIONS "-fno-builtin;-fno-lto")

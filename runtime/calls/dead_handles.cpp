@@ -38,6 +38,8 @@ bool protecting() { return settings().on_finding != OnFinding::report; }
 
 void distrust_freed_addresses() { sees_every_creation = false; }
 
+bool is_certainly_gone(const Record& record) { return record.has_shell || sees_every_creation; }
+
 Objection object_to_dead(const Call& call, const Record& record) {
   const Death& death = record.death;
   std::string message = fmt::format("{} on {}, destroyed {} earlier", call.entry.name,
@@ -79,7 +81,7 @@ std::optional<CUresult> check_handles(Call& call) {
     if (record == nullptr) return;
     if (record->life != Life::dead) {
       if (walks_graph) objection = object_to_broken(call, *record);
-    } else if (record->has_shell || sees_every_creation) {
+    } else if (is_certainly_gone(*record)) {
       objection = object_to_dead(call, *record);
     }
   });

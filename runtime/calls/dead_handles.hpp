@@ -18,6 +18,8 @@ struct Objection {
   CUresult error;
 };
 
+// For a record that is not live: whether its address cannot be a newcomer that was never seen.
+bool is_certainly_gone(const Record& record);
 Objection object_to_dead(const Call& call, const Record& record);
 // Reports it, then refuses the call or, if the settings say only to report, forwards it.
 CUresult refuse(Call& call, Objection objection);

@@ -1,9 +1,11 @@
 #include "runtime/calls/lifetime.hpp"
 
+#include <cstdlib>
 #include <thread>
 
 #include "runtime/calls/contexts.hpp"
 #include "runtime/calls/dead_handles.hpp"
+#include "runtime/calls/reservation.hpp"
 #include "runtime/driver.hpp"
 #include "runtime/gate/gate.hpp"
 #include "runtime/tracker.hpp"
@@ -18,12 +20,12 @@ bool can_hold_shell(Record* context) {
 
 void destroy(const Shell& shell) {
   const auto [kind, handle] = shell;
-  if (kind == Kind::stream) DRIVER(cuStreamDestroy_v2)(static_cast<CUstream>(handle));
+  if (kind == Kind::stream) std::free(handle);
   if (kind == Kind::event) DRIVER(cuEventDestroy_v2)(static_cast<CUevent>(handle));
   if (kind == Kind::graph) DRIVER(cuGraphDestroy)(static_cast<CUgraph>(handle));
 }
 
-// Streams and events that have left the registry and not yet reached the driver.
+// Events that have left the registry and not yet reached the driver.
 struct ShellsInTransit {
   std::atomic<int> count{0};
 };
@@ -52,23 +54,39 @@ class ExpiredShells {
   }
 
  private:
-  bool is_in_context() const { return shell_.handle != nullptr && shell_.kind != Kind::graph; }
+  bool is_in_context() const { return shell_.handle != nullptr && shell_.kind == Kind::event; }
 
   Shell shell_;
   bool has_more_ = false;
 };
 
+// A stream's shell is only the block of memory that was its handle.
+CUresult destroy_stream_for_shell(void* handle, absl::FunctionRef<CUresult()> destroy) {
+  CUresult result = CUDA_SUCCESS;
+  const bool reserved =
+      destroy_and_reserve(handle, [&] { return (result = destroy()) == CUDA_SUCCESS; });
+  if (reserved && !Locked<Tracker>()->registry.set_aside(Kind::stream, handle, {}))
+    std::free(handle);
+  return result;
+}
+
 }  // namespace
 
 CUresult create_handle(Call& call, Kind kind, void** out, CUcontext context,
                        Initializer initialize) {
-  for (;;) {
+  // Setting aside always uses up a quarantined address, except when a stream's cannot be reserved.
+  constexpr int most_failed_reservations = 4;
+  for (int failed_reservations = 0;;) {
     if (const CUresult result = call.forward(); result != CUDA_SUCCESS) return result;
     const Moment& created = call.moment();
     const auto record_newcomer = [&](Registry& registry, Record* owner) {
-      const Ref owner_ref = owner != nullptr ? owner->ref() : Ref{};
       const bool is_orphan = owner == nullptr && kind != Kind::graph;
-      if (!is_orphan && can_hold_shell(owner) && registry.set_aside(kind, *out, owner_ref)) {
+      if (kind == Kind::stream) {
+        if (protecting() && failed_reservations < most_failed_reservations &&
+            registry.is_quarantined(kind, *out))
+          return false;
+      } else if (!is_orphan && can_hold_shell(owner) &&
+                 registry.set_aside(kind, *out, owner != nullptr ? owner->ref() : Ref{})) {
         return false;
       }
       Record& record = registry.add(kind, *out, owner, created);
@@ -77,6 +95,12 @@ CUresult create_handle(Call& call, Kind kind, void** out, CUcontext context,
       return true;
     };
     if (with_context(context, record_newcomer)) return CUDA_SUCCESS;
+    if (kind != Kind::stream) continue;
+    destroy_stream_for_shell(
+        *out, [&] { return DRIVER(cuStreamDestroy_v2)(static_cast<CUstream>(*out)); });
+    const Locked<Tracker> tracker;
+    const Record* older = tracker->registry.find(kind, *out);
+    if (older == nullptr || !older->has_shell) ++failed_reservations;
   }
 }
 
@@ -94,7 +118,7 @@ CUresult destroy_handle(Call& call, Kind kind, void* handle,
       // Unknown, so the driver's to judge.
     } else if (record->life != Life::live) {
       // Another thread has got there since the handles were checked.
-      if (record->has_shell || record->death.circumstance == nullptr) {
+      if (is_certainly_gone(*record) && record->death.circumstance == nullptr) {
         objection = object_to_dead(call, *record);
       }
     } else if (Record* context = record->owner; may_be_shell(*record) && can_hold_shell(context)) {
@@ -108,7 +132,9 @@ CUresult destroy_handle(Call& call, Kind kind, void* handle,
   }
   if (objection) return refuse(call, std::move(*objection));
   if (kept) return CUDA_SUCCESS;
-  const CUresult result = call.forward();
+  const auto forward = [&] { return call.forward(); };
+  const bool reserves = kind == Kind::stream && retiring.record != nullptr && protecting();
+  const CUresult result = reserves ? destroy_stream_for_shell(handle, forward) : forward();
   settle_retirement(retiring, result == CUDA_SUCCESS);
   return result;
 }
@@ -123,9 +149,7 @@ void settle_retirement(Ref retiring, bool freed) {
 }
 
 bool is_quarantined(CUgraph graph) {
-  const Locked<Tracker> tracker;
-  const Record* record = tracker->registry.find(Kind::graph, graph);
-  return record != nullptr && record->quarantined;
+  return Locked<Tracker>()->registry.is_quarantined(Kind::graph, graph);
 }
 
 bool set_graph_aside(CUgraph graph) {

@@ -20,14 +20,11 @@ CUresult create_stream_in(Call& call, CUstream* stream, CUcontext context, unsig
 }
 
 CUresult retire_stream(Call& call, CUstream stream) {
-  const bool is_plain = driver::capture_status(stream) == CU_STREAM_CAPTURE_STATUS_NONE;
-  // Only a real destroy returns a context's error, leaves a capture or gives attached memory back.
   const auto destroy = [&] {
-    return destroy_handle(call, Kind::stream, stream, [&](Record& record) {
-      return is_plain && !record.as<StreamState>().has_attached_memory;
-    });
+    return destroy_handle(call, Kind::stream, stream, [](Record&) { return false; });
   };
-  return is_plain ? destroy() : capture::destroy_member(call, stream, destroy);
+  return attention::on(attention::capturing) ? capture::destroy_member(call, stream, destroy)
+                                             : destroy();
 }
 
 }  // namespace

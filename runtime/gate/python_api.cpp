@@ -34,7 +34,7 @@ bool bind_all(const os::Module& python, PythonApi& api) {
          bind(api.current_interpreter, "PyInterpreterState_Get") &&
          bind(api.main_interpreter, "PyInterpreterState_Main") &&
          bind(api.current_frame, "PyEval_GetFrame") && bind(api.at_exit, "Py_AtExit") &&
-         bind(api.import_module, "PyImport_ImportModule") &&
+         bind(api.import_at_level, "PyImport_ImportModuleLevel") &&
          bind(api.new_capsule, "PyCapsule_New") &&
          bind(api.set_capsule_destructor, "PyCapsule_SetDestructor") &&
          bind(api.new_function, "PyCFunction_NewEx") &&

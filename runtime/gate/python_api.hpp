@@ -36,7 +36,7 @@ struct PythonApi {
   void* (*main_interpreter)();
   void* (*current_frame)();
   int (*at_exit)(void (*)());
-  Object* (*import_module)(const char*);
+  Object* (*import_at_level)(const char*, Object*, Object*, Object*, int);
   Object* (*new_capsule)(void*, const char*, void (*)(Object*));
   int (*set_capsule_destructor)(Object*, void (*)(Object*));
   Object* (*new_function)(MethodDefinition*, Object* self, Object* module);
@@ -47,6 +47,12 @@ struct PythonApi {
   int (*error_matches)(Object*);
   void (*clear_error)();
   Object** import_error;
+
+  // Not PyImport_ImportModule, which wants `__import__` in the builtins of whatever frame is
+  // running.
+  Object* import_module(const char* name) const {
+    return import_at_level(name, nullptr, nullptr, nullptr, 0);
+  }
 
   // Whether this thread may use Python objects now. Async-signal-safe.
   bool is_attached() const {

@@ -119,9 +119,6 @@ CUresult attach_memory(Call& call, CUstream, CUdeviceptr address, std::size_t si
       model.attach(*allocation, timeline, static_cast<CUmemAttach_flags>(flags));
     });
   }
-  const Locked<Tracker> tracker;
-  Record* record = tracker->registry.find_live(Kind::stream, stream);
-  if (record != nullptr) record->as<StreamState>().has_attached_memory = true;
   return result;
 }
 

@@ -41,7 +41,6 @@ struct Death {
 
 struct StreamState {
   bool blocking = true;
-  bool has_attached_memory = false;
 };
 
 struct EventState {
@@ -88,7 +87,7 @@ struct Record {
   Kind kind = Kind::stream;
   Life life = Life::live;
   bool quarantined = false;  // dead, and its address must not be reissued
-  bool has_shell = false;    // quarantined, and a driver object of ours occupies the address
+  bool has_shell = false;    // quarantined, and something of ours occupies the address
 
   Record* next_in_bucket = nullptr;
   // A context owns streams, events and executable graphs; a graph, its nodes; a node, its graphs.

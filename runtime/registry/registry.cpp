@@ -204,12 +204,15 @@ void Registry::keep_shell(Record& record, Ref context) {
   record.state = context;
 }
 
+bool Registry::is_quarantined(Kind kind, const void* freed) {
+  Record* record = find(kind, freed);
+  if (record != nullptr) finish_retirement(record->ref());
+  return record != nullptr && record->quarantined;
+}
+
 bool Registry::set_aside(Kind kind, const void* newcomer, Ref context) {
-  Record* older = find(kind, newcomer);
-  if (older == nullptr) return false;
-  finish_retirement(older->ref());
-  if (!older->quarantined) return false;
-  keep_shell(*older, context);
+  if (!is_quarantined(kind, newcomer)) return false;
+  keep_shell(*find(kind, newcomer), context);
   return true;
 }
 

@@ -14,7 +14,8 @@
 
 namespace cuguard {
 
-// A driver object that is kept only so that its address is not reissued.
+// What is kept at an address only so that it is not reissued: an event or an empty graph of the
+// driver's, or for a stream a block of the heap.
 struct Shell {
   Kind kind = Kind::stream;
   void* handle = nullptr;
@@ -47,6 +48,8 @@ class Registry {
 
   // Keeps the object at a quarantined record's address alive in `context`.
   static void keep_shell(Record& record, Ref context);
+  // For an address that the driver has evidently freed.
+  bool is_quarantined(Kind kind, const void* freed);
   // Whether a newcomer has landed on a quarantined address and so must become its shell.
   bool set_aside(Kind kind, const void* newcomer, Ref context);
   // The caller destroys these, with the lock released. The first has no handle if none has expired.

@@ -17,6 +17,8 @@ struct Module;
 struct Queue;
 struct Stream;
 
+constexpr std::size_t streams_in_a_batch = 36;
+
 struct Context {
   bool is_part_of(const Context& other) const { return this == &other || primary == &other; }
   Context& whole() { return primary ? *primary : *this; }
@@ -39,6 +41,7 @@ struct Context {
   History blocking_history;
 
   std::unordered_set<Stream*> streams;
+  std::size_t stream_capacity = streams_in_a_batch;
   std::unordered_set<Event*> events;
   std::unordered_set<Exec*> execs;
   std::unordered_set<Module*> modules;

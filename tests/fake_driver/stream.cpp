@@ -1,14 +1,17 @@
 #include "stream.hpp"
 
 #include <algorithm>
+#include <cstdlib>
+#include <unordered_map>
 
 #include "api.hpp"
-#include "pool.hpp"
 
 namespace fake {
 namespace {
 
-auto& stream_pool = *new Pool<Stream, CUstream>;
+// As in the real driver, a handle is a small block of the heap, apart from the stream itself.
+constexpr std::size_t handle_size = 24;
+auto& streams_by_handle = *new std::unordered_map<CUstream, std::unique_ptr<Stream>>;
 
 bool is_default_stream(CUstream handle) {
   return !handle || handle == CU_STREAM_LEGACY || handle == CU_STREAM_PER_THREAD;
@@ -18,7 +21,9 @@ void destroy_stream(Stream& stream) {
   leave_capture(stream);
   limited::revert_attachments(stream.queue->id, stream.queue->history);
   stream.context().streams.erase(&stream);
-  stream_pool.destroy(stream);
+  CUstream handle = stream.handle;
+  streams_by_handle.erase(handle);
+  std::free(handle);
 }
 
 Stream& uncaptured(CUstream handle) {
@@ -30,7 +35,10 @@ Stream& uncaptured(CUstream handle) {
 }  // namespace
 
 Stream& create_stream(std::shared_ptr<Queue> queue) {
-  Stream& stream = stream_pool.create();
+  auto* handle = static_cast<CUstream>(std::calloc(1, handle_size));
+  if (!handle) throw std::bad_alloc();
+  Stream& stream = *(streams_by_handle[handle] = std::make_unique<Stream>());
+  stream.handle = handle;
   stream.queue = std::move(queue);
   stream.context().streams.insert(&stream);
   return stream;
@@ -38,9 +46,14 @@ Stream& create_stream(std::shared_ptr<Queue> queue) {
 
 CUstream create_host_stream(Context& context, unsigned flags, int priority) {
   context.require_no_fault();
+  // A context makes its streams in batches, and waits for all running work to make another.
+  if (context.streams.size() >= context.stream_capacity) {
+    context.stream_capacity += streams_in_a_batch;
+    wait_without_proof(context);
+  }
   Stream& stream = create_stream(std::make_shared<Queue>(context, flags == CU_STREAM_DEFAULT));
   stream.priority = std::clamp(priority, greatest_priority, 0);
-  return stream_pool.handle(stream);
+  return stream.handle;
 }
 
 void destroy_streams_of(Context& context) {
@@ -49,7 +62,8 @@ void destroy_streams_of(Context& context) {
 
 Stream& stream_of(CUstream handle) {
   if (!is_default_stream(handle)) {
-    Stream& stream = crash_unless(stream_pool.find(handle));
+    const auto found = streams_by_handle.find(handle);
+    Stream& stream = crash_unless(found != streams_by_handle.end() ? found->second.get() : nullptr);
     require(stream.context().active, CUDA_ERROR_CONTEXT_IS_DESTROYED);
     stream.context().require_no_fault();
     return stream;

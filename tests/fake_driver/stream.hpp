@@ -16,6 +16,7 @@ struct Stream {
   Context& context() const { return queue->context; }
   bool is_legacy() const { return context().legacy_stream == this; }
 
+  CUstream handle = nullptr;
   std::shared_ptr<Queue> queue;
   int priority = 0;
   std::map<CUstreamAttrID, CUstreamAttrValue> attributes;

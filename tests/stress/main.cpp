@@ -20,6 +20,7 @@ int main(int argc, char** argv) {
   app.add_option("--seconds", seconds, "start no program after this long");
   app.add_option("--mistake", mistake, "plant this in each")
       ->check(CLI::IsMember(stress::mistakes()));
+  app.add_flag("--trace", plan.trace, "print each call before it is made");
   app.add_option("--failing", plan.failing, "repeat calls of this function that fail by injection");
   CLI11_PARSE(app, argc, argv);
   if (!mistake.empty()) plan.mistake = stress::mistakes().at(mistake);

@@ -6,6 +6,7 @@
 
 #include <atomic>
 #include <cstdint>
+#include <cstdio>
 #include <deque>
 #include <map>
 #include <memory>
@@ -78,6 +79,7 @@ using Mistake = void (*)(Program&);
 struct Plan {
   Mistake mistake = nullptr;
   std::string failing;  // the driver function that has been told to fail with CUDA_ERROR_UNKNOWN
+  bool trace = false;
 };
 
 struct Program {
@@ -112,6 +114,7 @@ struct Program {
 
   void note(std::uint64_t value) { digest = (digest ^ (value + 1)) * 0x100000001b3; }
   void expect(CUresult expected, std::string_view text, auto call) {
+    if (plan.trace) std::fprintf(stderr, "%.*s\n", static_cast<int>(text.size()), text.data());
     CUresult result = call();
     while (is_injected(result, text)) result = call();
     judge(expected, result, text);

@@ -57,8 +57,8 @@ void declare_kind(const std::string& kind, Handle (*make)(), CUresult (*destroy)
 }  // namespace
 
 SCENARIOS {
-  // Shells keep the driver from recycling streams, and a fresh one must not wait for the GPU.
-  Scenario("reuse/stream/shells-do-not-wait-for-running-work").runs([] {
+  // Were destroyed streams kept alive, the driver would have to make more, and wait for the GPU.
+  Scenario("reuse/stream/quarantine-does-not-wait-for-running-work").runs([] {
     CUstream busy = make_stream();
     const HeldWork work(busy);
     for (int round = 0; round < 600; ++round) CHECK(cuStreamDestroy(make_stream()));
