@@ -11,6 +11,7 @@
 #include "launcher/system.hpp"
 #include "policy/suppressions.hpp"
 #include "policy/text.hpp"
+#include "policy/utf8_path.hpp"
 
 namespace cuguard::launcher {
 namespace {
@@ -57,15 +58,15 @@ struct Merge {
     if (name == "-") return add(std::cin, "standard input");
     // Overlapping wildcards must not count a log twice. A pipe has no canonical path.
     std::error_code no_path;
-    const fs::path path = fs::canonical(name, no_path);
+    const fs::path path = fs::canonical(utf8_path(name), no_path);
     if (!no_path && !seen.insert(path).second) return;
     if (!no_path && fs::is_directory(path)) {
-      for (const fs::path& entry : std::set<fs::path>(fs::directory_iterator(name), {})) {
+      for (const fs::path& entry : std::set<fs::path>(fs::directory_iterator(utf8_path(name)), {})) {
         if (!fs::is_directory(entry)) add(entry.string());
       }
       return;
     }
-    std::ifstream log(fs::path(name), std::ios::binary);
+    std::ifstream log(utf8_path(name), std::ios::binary);
     if (!log) return unreadable.add("cannot open " + name + ": " + std::strerror(errno));
     add(log, name);
   }
@@ -118,7 +119,7 @@ void add_suppressions(const fs::path& path, const std::vector<Suppression>& exis
 }  // namespace
 
 int report(const ReportOptions& options) {
-  const fs::path suppressions = options.suppressions_to_write;
+  const fs::path suppressions = utf8_path(options.suppressions_to_write);
   const std::vector<Suppression> existing = existing_suppressions(suppressions);
 
   Merge merge;

@@ -5,6 +5,7 @@
 #include "launcher/temporary_folder.hpp"
 #include "policy/log_path.hpp"
 #include "policy/run_state.hpp"
+#include "policy/utf8_path.hpp"
 
 namespace cuguard::launcher {
 namespace {
@@ -13,14 +14,14 @@ namespace fs = std::filesystem;
 // Each process resolves a relative path by itself, and may have changed folder by then.
 void make_paths_absolute(const Settings& settings) {
   if (!settings.suppressions.empty()) {
-    export_setting("--suppressions", fs::absolute(settings.suppressions).string());
+    export_setting("--suppressions", fs::absolute(utf8_path(settings.suppressions)).string());
   }
   if (settings.log_file.empty()) return;
-  const fs::path pattern = settings.log_file;
+  const fs::path pattern = utf8_path(settings.log_file);
   // A leading variable may hold the folder; one that only the program will set counts as a name.
-  const fs::path start = expand_log_path(pattern.begin()->string(), 0, os::environment()).path;
+  const fs::path start = utf8_path(expand_log_path(pattern.begin()->string(), 0, os::environment()).path);
   if (pattern.is_absolute() || start.is_absolute()) return;
-  export_setting("--log-file", (literal_log_pattern(fs::current_path()) / pattern).string());
+  export_setting("--log-file", (utf8_path(literal_log_pattern(fs::current_path())) / pattern).string());
 }
 
 struct TreeResult {
@@ -35,8 +36,8 @@ TreeResult watch_tree(const os::Command& command) {
   os::set_variable(run_state::variable, marks.path().string());
   const os::Outcome outcome = os::supervise(command);
   // A `cuguard run` around this one is owed the same marks.
-  if (std::error_code gone; enclosing && fs::is_directory(*enclosing, gone)) {
-    fs::copy(marks.path(), *enclosing,
+  if (std::error_code gone; enclosing && fs::is_directory(utf8_path(*enclosing), gone)) {
+    fs::copy(marks.path(), utf8_path(*enclosing),
              fs::copy_options::recursive | fs::copy_options::skip_existing, gone);
   }
   return {outcome, fs::exists(marks.path() / run_state::cuda_seen),

@@ -15,6 +15,24 @@ namespace cuguard::launcher::os {
 namespace fs = std::filesystem;
 namespace windows = cuguard::os;
 
+namespace {
+
+// Windows' shells leave wildcards to the program. A word that matches nothing stays as it is.
+void add_matches(const std::string& word, std::vector<std::string>& matches) {
+  const fs::path pattern = windows::to_wide(word);
+  WIN32_FIND_DATAW file;
+  const bool is_wild = !word.starts_with('-') && word.find_first_of("*?") != word.npos;
+  HANDLE search = is_wild ? FindFirstFileW(pattern.c_str(), &file) : INVALID_HANDLE_VALUE;
+  if (search == INVALID_HANDLE_VALUE) return matches.push_back(word);
+  do {
+    if ((file.dwFileAttributes & FILE_ATTRIBUTE_DIRECTORY) != 0) continue;
+    matches.push_back((pattern.parent_path() / file.cFileName).string());
+  } while (FindNextFileW(search, &file) != FALSE);
+  FindClose(search);
+}
+
+}  // namespace
+
 const char* const library_file_name = "cuguard.dll";
 const char* const executable_suffix = ".exe";
 const char* const look_up_function_name = "GetProcAddress";
@@ -25,7 +43,10 @@ fs::path own_executable() { return windows::file_name_of(nullptr); }
 std::vector<std::string> arguments(int, char**) {
   use_utf8_streams();
   std::vector<std::string> texts;
-  for (const Word& word : own_words()) texts.push_back(word.text);
+  for (const Word& word : own_words()) {
+    const bool may_name_logs = !texts.empty() && texts[0] == "report";
+    may_name_logs ? add_matches(word.text, texts) : texts.push_back(word.text);
+  }
   return texts;
 }
 

@@ -79,7 +79,7 @@ class DbgHelp {
       // Without a PDB it would name the nearest export, which is seldom the right function.
       IMAGEHLP_MODULEW64 facts{.SizeOfStruct = sizeof facts};
       DBGHELP(SymGetModuleInfoW64)(session.handle(), session.base, &facts);
-      if (facts.SymType != SymPdb) {
+      if (facts.SymType == SymNone || facts.SymType == SymExport) {
         DBGHELP(SymCleanup)(session.handle());
         session.base = 0;
       }

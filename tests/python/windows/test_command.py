@@ -52,6 +52,15 @@ def test_report_names_the_function_after_standard_error_is_closed(cuguard, probe
     assert "CRTStartup" not in result.stderr
 
 
+def test_report_expands_wildcards(cuguard, probe, tmp_path):
+    for name in ("é.1.json", "é.2.json"):
+        cuguard("run", "--format=json", f"--log-file={name}", probe, "mistake", cwd=tmp_path)
+    result = cuguard("report", "é.*.json", "--write-suppressions=ü.txt", cwd=tmp_path)
+    assert (result.returncode, result.stderr) == (0, "")
+    assert "2 processes" in result.stdout
+    assert "double-destroy" in (tmp_path / "ü.txt").read_text()
+
+
 def test_missing_program(cuguard):
     result = cuguard("run", "no-such-program")
     assert result.returncode == 127

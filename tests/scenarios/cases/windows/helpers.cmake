@@ -7,6 +7,7 @@ target_link_libraries(scenario_client PRIVATE scenario_host)
 add_executable(scenario_late EXCLUDE_FROM_ALL ${helpers}/late.cpp)
 set_target_properties(scenario_late PROPERTIES OUTPUT_NAME cuguard-scenarios-late)
 target_link_libraries(scenario_late PRIVATE cuda_headers library_headers)
+target_link_options(scenario_late PRIVATE -municode)
 
 add_executable(scenario_early EXCLUDE_FROM_ALL ${helpers}/early.cpp)
 set_target_properties(scenario_early PROPERTIES OUTPUT_NAME cuguard-scenarios-early)

@@ -7,7 +7,9 @@
 
 #include "tests/scenarios/harness/scenario.hpp"
 #include "tests/scenarios/os/os.hpp"
+#include "policy/utf8_path.hpp"
 
+using cuguard::utf8_path;
 using namespace scenarios;
 
 namespace {
@@ -15,14 +17,14 @@ namespace {
 namespace fs = std::filesystem;
 
 fs::path helper(const std::string& name) {
-  return fs::path(os::executable_path()).replace_filename("cuguard-scenarios-" + name + ".exe");
+  return utf8_path(os::executable_path()).replace_filename("cuguard-scenarios-" + name + ".exe");
 }
 
 constexpr Need helpers{"the helper programs of a build beside this one",
                        [](const Machine&) { return fs::exists(helper("late")); }};
 
 std::wstring line_for(const fs::path& program, const std::string& arguments) {
-  return L'"' + program.native() + L"\" " + fs::path(arguments).native();
+  return L'"' + program.native() + L"\" " + utf8_path(arguments).native();
 }
 
 // The child's ending becomes this process's.
@@ -62,6 +64,34 @@ void declare_loading() {
         .runs_with_twin([](bool mistaken) { run_helper("early", "", mistaken); });
   }
 
+  Scenario("windows/library-freed-under-its-callback")
+      .needs(helpers)
+      .bare(Ending::crashes)
+      .reports({"callback-after-unload", {"cuguard-scenarios-client.dll"}})
+      .runs_with_twin([](bool mistaken) {
+        HMODULE library = LoadLibraryW(helper("client").replace_extension("dll").c_str());
+        const auto linger = reinterpret_cast<CUhostFn>(os::find_symbol(library, "client_linger"));
+        std::atomic<int> stage{0};
+        CUstream stream = make_stream();
+        CHECK(cuLaunchHostFunc(stream, linger, &stage));
+        REQUIRE(eventually([&] { return stage != 0; }));
+        if (!mistaken) CHECK(cuStreamSynchronize(stream));
+        FreeLibrary(library);
+        CHECK(cuStreamSynchronize(stream));
+        REQUIRE(stage == 2);
+      });
+
+  // The work cannot end, and a destroy that waited for it would outlast the run's time limit.
+  Scenario("windows/in-dllmain/destroy-does-not-wait")
+      .cold()
+      .needs(helpers)
+      .needs(fake_driver)
+      .sync_mode(2)
+      .set("CUGUARD_SYNC_TIMEOUT", "600")
+      .set("CLIENT_WHEN", "held-attach")
+      .reports({"stream-sync-timeout", {"loader's"}})
+      .runs_with_twin([](bool mistaken) { run_helper("early", "", mistaken); });
+
   // Were the threads killed inside cuguard's locks, the last destroy would never be counted.
   Scenario("windows/in-dllmain/after-busy-threads-were-killed")
       .cold()
@@ -90,7 +120,7 @@ std::wstring environment_from_scratch() {
   for (const auto& [name, value] : os::environment()) {
     const auto is = [&](const char* wanted) { return _stricmp(name.c_str(), wanted) == 0; };
     if (is("PATH") || is("SystemRoot") || is("IS_CHILD")) {
-      block += fs::path(name + '=' + value).native() + L'\0';
+      block += utf8_path(name + '=' + value).native() + L'\0';
     }
   }
   return block;

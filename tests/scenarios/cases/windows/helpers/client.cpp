@@ -28,6 +28,13 @@ void use_a_stream() {
   destroy(make_stream());
 }
 
+void destroy_a_held_stream() {
+  use_device();
+  CUstream stream = make_stream();
+  if (mistaken) const HeldWork work(stream);
+  CHECK(cuStreamDestroy(stream));
+}
+
 CUstream kept_stream = nullptr;
 volatile int* kept_memory = nullptr;
 
@@ -65,9 +72,16 @@ extern "C" [[gnu::dllexport]] void client_main() {
   if (is("CLIENT_WHEN", "managed-detach")) keep_managed_memory();
 }
 
+extern "C" [[gnu::dllexport]] void client_linger(void* stage) {
+  *static_cast<std::atomic<int>*>(stage) = 1;
+  Sleep(500);
+  *static_cast<std::atomic<int>*>(stage) = 2;
+}
+
 extern "C" BOOL WINAPI DllMain(HINSTANCE, DWORD reason, void*) {
-  if (reason == DLL_PROCESS_ATTACH) end_at_any_fault();
+  if (reason == DLL_PROCESS_ATTACH && std::getenv("CLIENT_WHEN") != nullptr) end_at_any_fault();
   if (reason == DLL_PROCESS_ATTACH && is("CLIENT_WHEN", "attach")) use_a_stream();
+  if (reason == DLL_PROCESS_ATTACH && is("CLIENT_WHEN", "held-attach")) destroy_a_held_stream();
   if (reason == DLL_PROCESS_DETACH && kept_stream != nullptr) destroy(kept_stream);
   if (reason == DLL_PROCESS_DETACH && kept_memory != nullptr) REQUIRE(*kept_memory == 1);
   return TRUE;

@@ -44,10 +44,10 @@ void use_a_stream(HMODULE driver) {
 
 }  // namespace
 
-int main(int, char** argv) {
+int wmain(int, wchar_t** argv) {
   end_at_any_fault();
   require(GetModuleHandleA("nvcuda.dll") == nullptr);
-  const std::string_view way = argv[1];
+  const std::string way = std::filesystem::path(argv[1]).string();
   if (way == "after-another") {
     const auto folder = std::filesystem::absolute(argv[0]).parent_path() / "other-driver";
     HMODULE other = LoadLibraryW((folder / "nvcuda.dll").c_str());
