@@ -51,7 +51,7 @@ Json location(const fs::path& root, const FrameRecord& frame) {
   Json place = Json::object();
   if (const std::string& file = frame.file.empty() ? frame.module : frame.file; !file.empty()) {
     Json& physical = place["physicalLocation"];
-    physical["artifactLocation"]["uri"] = uri(root, file);
+    physical["artifactLocation"]["uri"] = uri(root, utf8_path(file));
     if (frame.line != 0) physical["region"]["startLine"] = frame.line;
     if (!frame.module.empty()) physical["address"]["relativeAddress"] = frame.offset;
   }

@@ -6,6 +6,7 @@
 #include <filesystem>
 
 #include "runtime/locked.hpp"
+#include "runtime/os/pause.hpp"
 #include "runtime/os/threads.hpp"
 #include "runtime/os/windows/pe.hpp"
 
@@ -27,9 +28,12 @@ bool loader_is_free() {
   ULONG outcome = 0;
   ULONG_PTR cookie = 0;
   if (holds_loader_lock()) return false;
-  LdrLockLoaderLock(only_try, &outcome, &cookie);
-  if (outcome == acquired) LdrUnlockLoaderLock(0, cookie);
-  return outcome == acquired;
+  // Every thread that starts or ends holds it for a moment.
+  for (int tries = 0; tries < 20; ++tries, pause_for(std::chrono::milliseconds(1))) {
+    LdrLockLoaderLock(only_try, &outcome, &cookie);
+    if (outcome == acquired) return LdrUnlockLoaderLock(0, cookie) == 0;
+  }
+  return false;
 }
 
 // Each module has a session of its own, so none is shared with the host, and each search is only

@@ -4,7 +4,10 @@ add_compile_options(-O0)
 
 add_executable(cuguard-probe EXCLUDE_FROM_ALL probe.cpp)
 target_link_libraries(cuguard-probe PRIVATE cuda_headers fake_driver)
-target_link_options(cuguard-probe PRIVATE -municode)
+# mingw writes no PDB. A build id names one, which sends cuguard to DbgHelp, and Wine's DbgHelp
+# answers from this version of DWARF.
+target_compile_options(cuguard-probe PRIVATE -gdwarf-4 -g2)
+target_link_options(cuguard-probe PRIVATE -municode LINKER:--build-id)
 
 add_custom_command(OUTPUT python3.a DEPENDS python3.def
                    COMMAND ${CMAKE_DLLTOOL} -d ${CMAKE_CURRENT_SOURCE_DIR}/python3.def -l python3.a)

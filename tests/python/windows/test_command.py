@@ -2,6 +2,7 @@ import json
 import re
 import shutil
 import subprocess
+from pathlib import Path
 
 import pytest
 
@@ -101,6 +102,17 @@ def test_finding_in_a_descendant_fails_its_ancestor(guarded, probe):
 def test_leaks_are_reported_only_after_a_tidy_exit(guarded, probe):
     assert "leak" in guarded(probe, "leak", flags=["--leak-check"]).checks
     assert guarded(probe, "leak", "_exit", 0, flags=["--leak-check"]).checks == []
+
+
+@pytest.mark.parametrize("word", ["mistake", "leak"])
+def test_source_lines_come_from_dbghelp(guarded, probe, word):
+    findings = guarded(probe, word, flags=["--leak-check"]).findings
+    (finding,) = (finding for finding in findings if "stream" in finding["message"])
+    frame = finding["stacks"][-1]["frames"][0]
+    assert "make_stream" in frame["function"]
+    assert frame["file"].endswith("probe.cpp")
+    source = Path(__file__).with_name("probe.cpp").read_text().splitlines()
+    assert "cuStreamCreate" in source[frame["line"] - 1]
 
 
 def test_nested_commands_load_one_library(guarded, windows_build, probe, tmp_path):

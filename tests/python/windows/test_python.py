@@ -52,11 +52,6 @@ def test_python_frames_of_other_threads(guarded):
     assert "stall" in functions(finding, "waiting")
 
 
-def test_names_from_a_pdb(guarded):
-    (finding,) = guarded(PYTHON, HOST, "called_by_the_interpreter").findings
-    assert "Py_FinalizeEx" in functions(finding, finding["stacks"][0]["label"])
-
-
 def test_virtual_environment(wine, guarded, tmp_path):
     assert wine(PYTHON, "-m", "venv", "--without-pip", f"Z:{tmp_path}/env").returncode == 0
     result = guarded(tmp_path / "env" / "Scripts" / "python.exe", HOST, "destroy_twice")

@@ -76,14 +76,6 @@ def stall():
     cuda.cuStreamSynchronize(stream)
 
 
-def called_by_the_interpreter():
-    """Has no Python frame of its own, so the stack is the interpreter's."""
-    stream = create("cuStreamCreate", 0)
-    cuda.cuStreamDestroy_v2(stream)
-    extension.plan_last_call(cuda.cuStreamDestroy_v2, stream)
-    ctypes.pythonapi.Py_AtExit(extension.make_last_call)
-
-
 cuda.cuInit(0)
 cuda.cuCtxSetCurrent(create("cuDevicePrimaryCtxRetain", 0))
 globals()[sys.argv[1]](*sys.argv[2:])

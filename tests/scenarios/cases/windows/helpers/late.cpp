@@ -59,4 +59,5 @@ int wmain(int, wchar_t** argv) {
   } else {
     use_a_stream(LoadLibraryA("nvcuda.dll"));
   }
+  return 0;
 }
