@@ -55,6 +55,13 @@ constexpr std::array<EntryPoint, entry_count> entry_points{{
 
 namespace {
 
+// GCC will not compare a function's address with null at compile time under a sanitizer.
+constexpr std::array<bool, entry_count> has_handler{
+#define HOOK(symbol, name, declared_as, since, per_thread, effect, handler) \
+  !is_among<handlers::handler, nullptr>,
+#include "interpose/for_each_entry.inc"
+};
+
 using Target = std::atomic<void*>;
 constinit std::array<Target, entry_count * hooks_per_entry> targets{};
 
@@ -77,14 +84,6 @@ constexpr Target& target_of(std::size_t index, std::size_t slot) {
   if (function == nullptr || entry.effect == Effect::lookup)
     return enter_at_length(entry, target, invocation);
   return intercept(entry_points, entry, function, invocation);
-}
-
-// Whether a call whose handles are alive can go straight to the driver.
-consteval bool has_shortcut(const EntryPoint& entry) {
-  if (entry.parameters.has(Role::nodes_out) || entry.parameters.has(Role::node_array_out))
-    return false;
-  return entry.handler == nullptr && !blocks(entry.effect) && entry.effect != Effect::lookup &&
-         entry.effect != Effect::walk_graph;
 }
 
 template <Role role, class Type>
@@ -127,7 +126,7 @@ struct Hooks<CUresult(Types...)> {
   template <EntryId id, std::size_t slot>
   static CUresult hook(Types... arguments) {
     constexpr auto index = static_cast<std::size_t>(id);
-    if constexpr (has_shortcut(entry_points[index])) {
+    if constexpr (entry_points[index].is_plain && !has_handler[index]) {
       return short_way(arguments..., target_of(index, slot));
     } else {
       return long_way(arguments..., target_of(index, slot));

@@ -13,6 +13,7 @@ enum Reason : std::uint32_t {
   capturing = 4,
   capture_failed_unseen_by_driver = 8,
   limited_device = 16,
+  tracking_stopped = 32,
 };
 
 alignas(64) inline constinit std::atomic<std::uint32_t> reasons{not_started};

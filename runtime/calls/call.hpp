@@ -64,7 +64,9 @@ class Call {
 
   // Taken once, for the history of whatever the call creates or destroys.
   const Moment& moment();
-  Death death(const char* circumstance = nullptr) { return {moment(), entry.name, circumstance}; }
+  Death death(const char* circumstance = nullptr) {
+    return {moment().timed(), entry.name, circumstance};
+  }
 
  private:
   void* function_;

@@ -92,6 +92,9 @@ struct Parameters {
   std::uint32_t role_bits;
 
   constexpr bool has(Role role) const { return (role_bits >> static_cast<int>(role) & 1) != 0; }
+  constexpr bool hands_out_nodes() const {
+    return has(Role::nodes_out) || has(Role::node_array_out);
+  }
 };
 
 struct EntryPoint {
@@ -105,6 +108,10 @@ struct EntryPoint {
   // `arguments` points to each argument in turn.
   CUresult (*invoke)(void* function, void* const* arguments);
   CUresult (*handler)(Call& call);
+
+  // While nothing calls for attention and its handles are alive, there is nothing else to do.
+  bool is_plain = !blocks(effect) && effect != Effect::lookup && effect != Effect::walk_graph &&
+                  !parameters.hands_out_nodes();
 };
 
 // One arrival at a hook.

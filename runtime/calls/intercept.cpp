@@ -23,8 +23,6 @@
 namespace cuguard {
 namespace {
 
-constinit std::atomic<bool> tracking{true};
-
 struct CallCounts {
   std::atomic<const EntryPoint*> table{nullptr};
   std::array<std::atomic<std::uint64_t>, 512> calls{};
@@ -43,7 +41,7 @@ std::vector<CallCount> count_calls() {
 }
 
 void report_last_findings() {
-  if (!tracking) return;
+  if (attention::on(attention::tracking_stopped)) return;
   capture::report_unfinished();
   if (settings().leak_check) report_leaks();
 }
@@ -54,7 +52,10 @@ void start(std::span<const EntryPoint> table) {
   if (process_state<CallCounts>().table.exchange(table.data()) != nullptr) return;
   static constinit std::atomic<bool> watching_forks{false};
   if (!watching_forks.exchange(true)) {
-    os::run_in_forked_child([] { attention::reasons = attention::not_started; });
+    os::run_in_forked_child([] {
+      attention::reasons =
+          attention::not_started | (attention::reasons & attention::tracking_stopped);
+    });
   }
   attention::set(attention::not_started, false);
   gate::notice_driver_use();
@@ -72,8 +73,7 @@ CUresult run_handler(Call& call) {
   const auto handle = [&] {
     return call.entry.handler != nullptr ? call.entry.handler(call) : call.forward();
   };
-  const Parameters& parameters = call.entry.parameters;
-  if (parameters.has(Role::nodes_out) || parameters.has(Role::node_array_out)) {
+  if (call.entry.parameters.hands_out_nodes()) {
     return track_nodes_handed_out(call, handle);
   }
   if (!blocks(call.entry.effect)) return handle();
@@ -86,8 +86,15 @@ CUresult run_with_model(Call& call) {
   return managed::observe(call, [&] { return run_handler(call); });
 }
 
-CUresult check_and_run(Call& call, bool may_name_dead_handle) {
-  if (may_name_dead_handle || call.entry.effect == Effect::walk_graph) {
+[[gnu::noinline]] CUresult run_through_layers(std::span<const EntryPoint> table, Call& call,
+                                              bool may_name_dead_handle) {
+  const EntryPoint& entry = call.entry;
+  if (attention::on(attention::tracking_stopped))
+    return entry.always_handled ? entry.handler(call) : call.forward();
+  if (attention::on(attention::not_started)) start(table);
+  if (attention::on(attention::counting_calls))
+    ++process_state<CallCounts>().calls.at(&entry - table.data());
+  if (may_name_dead_handle || entry.effect == Effect::walk_graph) {
     if (const std::optional<CUresult> verdict = check_handles(call)) return *verdict;
   }
   if (gate::running_callback != nullptr) {
@@ -105,7 +112,7 @@ CUresult give_up(Call& call) {
 }  // namespace
 
 void stop_tracking() {
-  tracking = false;
+  attention::set(attention::tracking_stopped, true);
   managed::open_everything();
 }
 
@@ -114,14 +121,11 @@ CUresult intercept(std::span<const EntryPoint> table, const EntryPoint& entry, v
   if (is_echo(entry)) return entry.invoke(function, invocation.arguments);
   Call call(entry, function, invocation);
   try {
-    if (!tracking.load(std::memory_order_relaxed)) [[unlikely]] {
-      return entry.always_handled ? entry.handler(call) : call.forward();
-    }
-    if (attention::on(attention::not_started)) start(table);
-    if (attention::on(attention::counting_calls)) {
-      ++process_state<CallCounts>().calls.at(&entry - table.data());
-    }
-    return check_and_run(call, invocation.may_name_dead_handle);
+    const bool no_layer_applies = entry.is_plain && entry.handler != nullptr && !attention::any() &&
+                                  !invocation.may_name_dead_handle &&
+                                  gate::running_callback == nullptr;
+    return no_layer_applies ? entry.handler(call)
+                            : run_through_layers(table, call, invocation.may_name_dead_handle);
   } catch (const std::bad_alloc&) {
     if (call.interrupted()) throw;
     return give_up(call);

@@ -53,8 +53,7 @@ bool destroy_and_reserve(void* address, absl::FunctionRef<bool()> destroy) {
     return false;
   }
   // A full cache would pass the block on to where other threads can take it, so room is made first.
-  std::array<Block, 4> room;
-  for (Block& block : room) block.reset(std::malloc(size));
+  const std::array<Block, 2> room{Block(std::malloc(size)), Block(std::malloc(size))};
   return destroy() && take_back(address, size);
 }
 

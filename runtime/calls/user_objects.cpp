@@ -25,9 +25,9 @@ void tear_down(void* data) {
     const os::KeepLastError keep;
     // Inline, the call that dropped the last reference has taken this very stack.
     Call* dropper = Call::in_driver();
-    const Death death = dropper != nullptr
-                            ? dropper->death("with its last reference")
-                            : Death{Moment::remember(), "the driver", "with its last reference"};
+    const Death death = dropper != nullptr ? dropper->death("with its last reference")
+                                           : Death{Moment::remember().timed(), "the driver",
+                                                   "with its last reference"};
     const Locked<Tracker> tracker;
     if (Record* record = teardown->record.alive()) tracker->registry.retire(*record, death);
   } catch (const std::bad_alloc&) {  // NOLINT(bugprone-empty-catch): the destructor matters more
@@ -36,8 +36,9 @@ void tear_down(void* data) {
   gate::run_destructor(teardown->destructor, teardown->created);
 }
 
-Objection object_to_release(const Call& call, const Record& object, const std::string& holder,
-                            std::uint64_t held, unsigned count) {
+[[gnu::cold]] Objection object_to_release(const Call& call, const Record& object,
+                                          const std::string& holder, std::uint64_t held,
+                                          unsigned count) {
   return {{Check::user_object_over_release,
            fmt::format("{} gives up {} of the references to {}, but {} holds {}", call.entry.name,
                        count, object.name(), holder, held),

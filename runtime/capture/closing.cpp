@@ -145,7 +145,7 @@ void finish_deferred_work() {
   };
   for (std::vector<CapturePtr> ready; !(ready = captures_where(can_end_now)).empty();) {
     for (const CapturePtr& capture : ready) {
-      const Death death{Moment::remember(), "cuStreamEndCapture", by_failed_capture};
+      const Death death{Moment::remember().timed(), "cuStreamEndCapture", by_failed_capture};
       end_in_driver(*capture, death, false, [&] {
         CUgraph graph = nullptr;
         const CUresult result = DRIVER(cuStreamEndCapture)(capture->origin, &graph);

@@ -167,6 +167,7 @@ std::uint64_t Timelines::add_device_work(Timeline& timeline, const Launch& launc
     batches.back().after[timeline.id] = number;
   }
   batches.back().last = number;
+  batches.back().order = operations_;
   batches.back().launch = launch;
   timeline.may_extend_batch = true;
   return number;
@@ -222,12 +223,10 @@ bool Timelines::is_active(const Timeline& timeline) {
 
 Timeline* Timelines::latest_active() {
   Timeline* latest = nullptr;
-  const auto launched_at = [](const Timeline& timeline) {
-    return std::pair(timeline.batches.back().launch.moment.nanoseconds, timeline.id);
-  };
   for (Timeline* timeline : unproven_) {
     if (!is_active(*timeline)) continue;
-    if (latest == nullptr || launched_at(*timeline) > launched_at(*latest)) latest = timeline;
+    if (latest == nullptr || timeline->batches.back().order > latest->batches.back().order)
+      latest = timeline;
   }
   return latest;
 }

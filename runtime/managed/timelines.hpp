@@ -24,7 +24,8 @@ struct Timeline {
   // Consecutive device work that waits for the same host functions.
   struct Batch {
     std::uint64_t last;
-    Clock after;  // empty if no host function was pending
+    std::uint64_t order;  // among all streams' work
+    Clock after;          // empty if no host function was pending
     Launch launch;
   };
 

@@ -195,7 +195,7 @@ void Registry::release(Record& record) {
   if (record.life == Life::dead) dead_filter.change(record.kind, record.handle, -1);
   record.generation = 0;
   record.quarantined = record.has_shell = false;
-  record.state.emplace<std::monostate>();
+  if (record.life != Life::dead) record.state.emplace<std::monostate>();
   record.next_in_bucket = std::exchange(unused_, &record);
 }
 

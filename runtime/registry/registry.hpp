@@ -87,7 +87,7 @@ class Registry {
 
   std::deque<Record> storage_;
   Record* unused_ = nullptr;
-  std::vector<Record*> buckets_ = std::vector<Record*>(1024);
+  std::vector<Record*> buckets_ = std::vector<Record*>(4096);
   std::uint64_t last_generation_ = 0;
   std::array<std::uint32_t, kind_count> last_number_{};
   std::array<Dead, kind_count> dead_;

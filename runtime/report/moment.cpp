@@ -106,7 +106,7 @@ Moment store_interrupted(std::span<const std::uintptr_t> addresses,
 Moment Moment::remember(const os::Frame* hook) {
   const int depth = settings().num_callers;
   const std::uint32_t tid = os::thread_id();
-  return stamped(depth == 0 ? 0 : capture(depth, tid, StackUse::history, hook), tid);
+  return {depth == 0 ? 0 : capture(depth, tid, StackUse::history, hook), tid};
 }
 
 Moment Moment::now() {

@@ -3,6 +3,7 @@
 
 #include <cstdint>
 
+#include "runtime/os/process.hpp"
 #include "runtime/os/unwind.hpp"
 
 namespace cuguard {
@@ -16,7 +17,7 @@ struct Moment {
   std::uint32_t tid = 0;  // 0: this never happened, or was not seen
   std::uint64_t nanoseconds = 0;
 
-  // For a handle's history: keeps CUGUARD_NUM_CALLERS frames.
+  // For a handle's history: keeps CUGUARD_NUM_CALLERS frames, and no time.
   static Moment remember(const os::Frame* hook = nullptr);
   // For a finding that is about to be reported: has a stack whatever the settings say.
   static Moment now();
@@ -24,6 +25,8 @@ struct Moment {
   static Moment of_thread(std::uint32_t tid);
   // A one-frame stack that names a function.
   static Moment of_function(const void* function);
+
+  Moment timed() const { return {stack, tid, os::coarse_nanoseconds()}; }
 
   explicit operator bool() const { return tid != 0 || stack != 0; }
 };
