@@ -26,7 +26,7 @@ volatile int status;  // stored to after a call, so that it is not a tail call
 
 struct Pool {
   void* stream = nullptr;
-  [[gnu::noinline]] void fill() { status = create_stream(&stream, 0); }       // line: fill
+  [[gnu::noinline]] void fill() { status = create_stream(&stream, 0); }        // line: fill
   [[gnu::noinline]] void drop(int) const { status = destroy_stream(stream); }  // line: drop
 };
 
@@ -78,7 +78,8 @@ int main(int, char** argv) {
     errno = EDOM;
     pool.drop(1);  // line: twice
     const int error = errno;
-    std::printf("errno %s, dlerror %s\n", error == EDOM ? "kept" : "lost", dlerror() ? "kept" : "lost");
+    std::printf("errno %s, dlerror %s\n", error == EDOM ? "kept" : "lost",
+                dlerror() ? "kept" : "lost");
   } else if (is("late")) {
     late = pool;
     std::atexit([] { std::puts("exit handler"); });

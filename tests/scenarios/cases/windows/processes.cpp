@@ -5,9 +5,9 @@
 #include <cstdlib>
 #include <filesystem>
 
+#include "policy/utf8_path.hpp"
 #include "tests/scenarios/harness/scenario.hpp"
 #include "tests/scenarios/os/os.hpp"
-#include "policy/utf8_path.hpp"
 
 using cuguard::utf8_path;
 using namespace scenarios;
