@@ -65,7 +65,8 @@ const FrameRecord* frame_to_annotate(const fs::path& root, const FindingRecord& 
   int best_rank = -1;
   for (const StackRecord& stack : finding.stacks) {
     for (const FrameRecord& frame : stack.frames) {
-      const bool own = !within(root, utf8_path(frame.file)).empty() && !frame.file.starts_with('<') &&
+      const bool own = !within(root, utf8_path(frame.file)).empty() &&
+                       !frame.file.starts_with('<') &&
                        frame.file.find("site-packages") == std::string::npos;
       const int rank = frame.line == 0 ? 0 : own ? 2 : 1;
       if (rank <= best_rank) continue;

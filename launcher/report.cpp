@@ -61,7 +61,8 @@ struct Merge {
     const fs::path path = fs::canonical(utf8_path(name), no_path);
     if (!no_path && !seen.insert(path).second) return;
     if (!no_path && fs::is_directory(path)) {
-      for (const fs::path& entry : std::set<fs::path>(fs::directory_iterator(utf8_path(name)), {})) {
+      for (const fs::path& entry :
+           std::set<fs::path>(fs::directory_iterator(utf8_path(name)), {})) {
         if (!fs::is_directory(entry)) add(entry.string());
       }
       return;

@@ -19,9 +19,11 @@ void make_paths_absolute(const Settings& settings) {
   if (settings.log_file.empty()) return;
   const fs::path pattern = utf8_path(settings.log_file);
   // A leading variable may hold the folder; one that only the program will set counts as a name.
-  const fs::path start = utf8_path(expand_log_path(pattern.begin()->string(), 0, os::environment()).path);
+  const fs::path start =
+      utf8_path(expand_log_path(pattern.begin()->string(), 0, os::environment()).path);
   if (pattern.is_absolute() || start.is_absolute()) return;
-  export_setting("--log-file", (utf8_path(literal_log_pattern(fs::current_path())) / pattern).string());
+  export_setting("--log-file",
+                 (utf8_path(literal_log_pattern(fs::current_path())) / pattern).string());
 }
 
 struct TreeResult {
