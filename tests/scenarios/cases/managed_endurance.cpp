@@ -1,5 +1,5 @@
 // Legal programs that lean on the model for a long time, from many threads or inside graphs.
-#include <barrier>
+#include <thread>
 
 #include "tests/scenarios/harness/scenario.hpp"
 
@@ -20,13 +20,18 @@ void declare_for(Device device) {
         constexpr int threads = 8;
         volatile int* memory = managed_int();
         CUstream stream = make_stream();
-        std::barrier turn(threads);
+        // mingw's std::barrier can leave all of its threads asleep.
+        std::atomic<int> arrivals{0};
+        const auto meet = [&] {
+          const int everyone = (arrivals++ / threads + 1) * threads;
+          while (arrivals < everyone) std::this_thread::yield();
+        };
         on_threads(threads, [&](int index) {
           for (int round = 1; round <= rounds(300); ++round) {
             if (index == 0) CHECK(add_one(stream, memory));
-            turn.arrive_and_wait();
+            meet();
             REQUIRE(*memory == round);
-            turn.arrive_and_wait();
+            meet();
           }
         });
       });
