@@ -5,6 +5,8 @@
 #include <atomic>
 #include <memory>
 
+#include "runtime/race_detector.hpp"
+
 namespace cuguard {
 namespace detail {
 
@@ -22,6 +24,7 @@ inline constinit StateSlot slot_of{};
 template <class State>
 [[gnu::noinline]] State& create_state() {
   clear_after_fork(slot_of<State>);
+  const HiddenFromRaceDetector hidden;
   auto fresh = std::make_unique<State>();
   void* winner = nullptr;
   if (slot_of<State>.state.compare_exchange_strong(winner, fresh.get())) return *fresh.release();

@@ -5,6 +5,7 @@
 #include "runtime/os/environment.hpp"
 #include "runtime/os/files.hpp"
 #include "runtime/os/threads.hpp"
+#include "runtime/race_detector.hpp"
 #include "runtime/report/report.hpp"
 
 namespace cuguard {
@@ -13,6 +14,7 @@ const detail::LoadedSettings& detail::load_settings() {
   const LoadedSettings* winner = loaded_settings;
   if (winner != nullptr) return *winner;
   const os::Undisturbed undisturbed;
+  const HiddenFromRaceDetector hidden;
   const ParsedSettings parsed = parse_settings(os::environment());
   std::unique_ptr<LoadedSettings> fresh(
       new LoadedSettings{parsed.settings, os::working_directory()});

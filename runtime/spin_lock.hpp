@@ -5,6 +5,7 @@
 #include <chrono>
 
 #include "runtime/os/process.hpp"
+#include "runtime/race_detector.hpp"
 
 namespace cuguard {
 
@@ -13,9 +14,15 @@ class SpinLock {
   void lock() {
     if (held_.exchange(1, std::memory_order_acquire) != 0) [[unlikely]]
       wait();
+    if (race_detector != nullptr) [[unlikely]]
+      race_detector->acquire(this);
   }
 
-  void unlock() { held_.store(0, std::memory_order_release); }
+  void unlock() {
+    if (race_detector != nullptr) [[unlikely]]
+      race_detector->release(this);
+    held_.store(0, std::memory_order_release);
+  }
 
  private:
   // Nobody wakes a waiter, so it backs off to sleeping: the holder may have been descheduled.

@@ -11,6 +11,7 @@
 #include "runtime/os/imports.hpp"
 #include "runtime/os/process.hpp"
 #include "runtime/process_state.hpp"
+#include "runtime/race_detector.hpp"
 
 namespace cuguard::gate {
 namespace {
@@ -105,6 +106,7 @@ Callee* find_or_add_callee(Origins& state, const void* function) {
 
 [[gnu::noinline]] Callee* recall_callee(const void* function) try {
   const os::KeepLastError keep;
+  const HiddenFromRaceDetector hidden;
   auto& state = process_state<Origins>();
   Callee* callee = find_or_add_callee(state, function);
   recent_slot(state, function).store(callee, std::memory_order_release);

@@ -24,6 +24,11 @@ add_library(stress-failing-allocator MODULE EXCLUDE_FROM_ALL failing_allocator.c
 target_link_libraries(stress-c-loader PRIVATE ${CMAKE_DL_LIBS})
 target_link_libraries(stress-other-interposer PRIVATE cuda_headers ${CMAKE_DL_LIBS})
 
+add_executable(stress-sanitized-host EXCLUDE_FROM_ALL sanitized_host.c)
+target_compile_options(stress-sanitized-host PRIVATE -fsanitize=thread)
+target_link_options(stress-sanitized-host PRIVATE -fsanitize=thread)
+target_link_libraries(stress-sanitized-host PRIVATE cuda_headers fake_driver Threads::Threads)
+
 add_custom_target(stress DEPENDS stress-programs stress-awkward-hosts stress-c-loader
-                  stress-other-interposer stress-failing-allocator)
+                  stress-other-interposer stress-failing-allocator stress-sanitized-host)
 add_dependencies(tests stress)

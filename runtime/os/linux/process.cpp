@@ -11,6 +11,8 @@
 #include <ctime>
 #include <thread>
 
+#include "runtime/race_detector.hpp"
+
 namespace cuguard::os {
 namespace {
 
@@ -46,6 +48,7 @@ void start_thread(const char* name, std::function<void()> body) {
   const absl::Cleanup restore = [&] { pthread_sigmask(SIG_SETMASK, &previous, nullptr); };
   std::thread([name, body = std::move(body)] {
     pthread_setname_np(pthread_self(), name);
+    const HiddenFromRaceDetector hidden;
     body();
   }).detach();
 }
