@@ -10,7 +10,7 @@
 namespace cuguard {
 
 template <class Type, class... Candidates>
-constexpr bool is_one_of = (std::is_same_v<Type, Candidates> || ...);
+constexpr bool is_one_of = std::disjunction_v<std::is_same<Type, Candidates>...>;
 
 // `Type` is a parameter of a function whose parameters are `All`.
 template <class Type, class... All>

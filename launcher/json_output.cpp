@@ -28,7 +28,8 @@ Json message(std::string_view text) {
 
 // Empty if the file lies outside the root.
 fs::path within(const fs::path& root, const fs::path& file) {
-  const fs::path relative = (root / file).lexically_normal().lexically_relative(root);
+  std::error_code unreadable;
+  const fs::path relative = fs::relative(root / file, root, unreadable);
   return relative.empty() || *relative.begin() == ".." ? fs::path() : relative;
 }
 

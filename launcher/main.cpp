@@ -28,7 +28,9 @@ os::Command take_program(Words& words) {
     if (!spec->is_switch()) {
       if (!has_next) throw usage_error(*word + " needs a value: " + std::string(spec->values));
       ++word;
-    } else if (Settings unused; has_next && next + 1 != words.end() && spec->parse(*next, unused)) {
+    } else if (Settings unused;
+               has_next && next + 1 != words.end() &&
+               (spec->parse(*next, unused) || (next[1] == "--" && next->find('/') == next->npos))) {
       // In "--leak-check yes -- ./app", yes is a value, though a program has that name.
       *word += '=' + *next;
       word = words.erase(next) - 1;

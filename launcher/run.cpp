@@ -1,4 +1,7 @@
 // cuguard run
+#include <fstream>
+#include <random>
+
 #include "launcher/commands.hpp"
 #include "launcher/installation.hpp"
 #include "launcher/system.hpp"
@@ -34,16 +37,27 @@ struct TreeResult {
 
 TreeResult watch_tree(const os::Command& command) {
   const auto enclosing = os::variable(run_state::variable);
-  const TemporaryFolder marks;
-  os::set_variable(run_state::variable, marks.path().string());
+  // A process that changes its user must still reach the marks, and a stranger must not guess
+  // where.
+  const TemporaryFolder outer;
+  std::random_device random;
+  const fs::path marks = outer.path() / (std::to_string(random()) + '-' + std::to_string(random()));
+  fs::create_directory(marks);
+  fs::permissions(marks, fs::perms::all);
+  fs::permissions(outer.path(), fs::perms::group_exec | fs::perms::others_exec,
+                  fs::perm_options::add);
+  os::set_variable(run_state::variable, marks.string());
   const os::Outcome outcome = os::supervise(command);
-  // A `cuguard run` around this one is owed the same marks.
-  if (std::error_code gone; enclosing && fs::is_directory(utf8_path(*enclosing), gone)) {
-    fs::copy(marks.path(), utf8_path(*enclosing),
-             fs::copy_options::recursive | fs::copy_options::skip_existing, gone);
+  if (outcome.succeeded() && !fs::exists(marks)) {
+    throw os::Failure("cannot tell what was found: the program removed " + outer.path().string());
   }
-  return {outcome, fs::exists(marks.path() / run_state::cuda_seen),
-          fs::exists(marks.path() / run_state::finding)};
+  // A `cuguard run` around this one is owed the same marks.
+  for (const char* mark : {run_state::cuda_seen, run_state::finding}) {
+    if (enclosing && fs::exists(marks / mark))
+      std::ofstream(utf8_path(*enclosing) / mark, std::ios::app).close();
+  }
+  return {outcome, fs::exists(marks / run_state::cuda_seen),
+          fs::exists(marks / run_state::finding)};
 }
 
 }  // namespace

@@ -77,7 +77,8 @@ struct Path {
 
 template <std::size_t count>
 using Names = std::array<std::string_view, count>;
-constexpr Names<8> switch_names{"0", "1", "false", "true", "no", "yes", "off", "on"};
+constexpr Names<10> switch_names{"0",   "1",   "false", "true", "no",
+                                 "yes", "off", "on",    "none", "full"};
 constexpr Names<3> on_finding_names{"protect", "report", "abort"};
 constexpr Names<3> managed_fault_names{"explain", "heal", "ignore"};
 constexpr Names<2> format_names{"text", "json"};

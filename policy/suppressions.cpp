@@ -60,6 +60,25 @@ bool is_cuda_runtime(const FrameRecord& frame) {
          base_name(frame.module).find("cudart") != name.npos;
 }
 
+// The innermost frame that tells this place from others, or nothing.
+std::string_view name_of_place(const FindingRecord& finding) {
+  for (const StackRecord& stack : finding.stacks) {
+    // Under Python the native frames are the binding's, which every call site shares.
+    const auto python = std::ranges::find(stack.frames, true, &FrameRecord::python);
+    if (python != stack.frames.end() && !python->file.empty()) {
+      // "<module>", "__del__" and their like are found in every file.
+      const bool common = python->function.find_first_of("<_") == 0 || python->function.empty();
+      return common ? base_name(python->file) : std::string_view(python->function);
+    }
+    for (const FrameRecord& frame : stack.frames) {
+      if (is_cuda_runtime(frame)) continue;
+      if (!frame.function.empty()) return frame.function;
+      if (!base_name(frame.module).empty()) return base_name(frame.module);
+    }
+  }
+  return {};
+}
+
 // Whatever would end the line or start a comment becomes a wildcard.
 std::string exact_pattern(std::string_view text) {
   std::string pattern = "^";
@@ -118,34 +137,18 @@ bool matches_pattern(std::string_view pattern, std::string_view text) {
 
 bool is_suppressed(const FindingRecord& finding, std::span<const Suppression> suppressions) {
   return std::ranges::any_of(suppressions, [&](const Suppression& suppression) {
-    const auto in = [&](const StackRecord& stack) {
-      return matches_stack(suppression.pattern, stack);
-    };
-    return matches_check(suppression.check, finding.check) &&
-           (suppression.pattern == "*" || std::ranges::any_of(finding.stacks, in));
+    const std::string_view pattern = suppression.pattern;
+    if (!matches_check(suppression.check, finding.check)) return false;
+    if (pattern.starts_with('@')) return matches_pattern(pattern.substr(1), name_of_place(finding));
+    const auto in = [&](const StackRecord& stack) { return matches_stack(pattern, stack); };
+    return pattern == "*" || std::ranges::any_of(finding.stacks, in);
   });
 }
 
 std::optional<std::string> suppression_for(const FindingRecord& finding) {
-  if (find_check(finding.check) == nullptr) return std::nullopt;
-  const auto line = [&](std::string_view text) {
-    return finding.check + ':' + exact_pattern(text);
-  };
-  for (const StackRecord& stack : finding.stacks) {
-    // Under Python the native frames are the binding's, which every call site shares.
-    const auto python = std::ranges::find(stack.frames, true, &FrameRecord::python);
-    if (python != stack.frames.end() && !python->file.empty()) {
-      // "<module>", "__del__" and their like are found in every file.
-      const bool common = python->function.find_first_of("<_") == 0 || python->function.empty();
-      return line(common ? base_name(python->file) : python->function);
-    }
-    for (const FrameRecord& frame : stack.frames) {
-      if (is_cuda_runtime(frame)) continue;
-      if (!frame.function.empty()) return line(frame.function);
-      if (!base_name(frame.module).empty()) return line(base_name(frame.module));
-    }
-  }
-  return std::nullopt;
+  const std::string_view place = name_of_place(finding);
+  if (place.empty() || find_check(finding.check) == nullptr) return std::nullopt;
+  return finding.check + ":@" + exact_pattern(place);
 }
 
 }  // namespace cuguard

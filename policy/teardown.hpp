@@ -30,13 +30,18 @@ struct CallbackFacts {
   bool library_is_gone = false;
   bool interpreter_was_replaced = false;  // by a second Py_Initialize
   bool gil_is_out_of_reach = false;       // for the thread on which the callback arrives
+  bool is_queued_work = false;            // a host function, not a destructor
 };
 
 enum class Arrival { in_time, after_unload, after_shutdown };
 
 constexpr Arrival judge_arrival(const CallbackFacts& facts) {
   if (facts.library_is_gone) return Arrival::after_unload;
-  const bool python_is_gone = facts.interpreter_was_replaced || facts.gil_is_out_of_reach;
+  // Withholding queued work would make a later synchronize lie, so an extension's runs for as long
+  // as it does not ask for the GIL.
+  const bool may_try = facts.is_queued_work && facts.kind == CodeKind::extension;
+  const bool python_is_gone =
+      facts.interpreter_was_replaced || (facts.gil_is_out_of_reach && !may_try);
   return belongs_to_python(facts.kind) && python_is_gone ? Arrival::after_shutdown
                                                          : Arrival::in_time;
 }

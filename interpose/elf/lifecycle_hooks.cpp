@@ -3,6 +3,7 @@
 #include <unistd.h>
 
 #include <cstdlib>
+#include <utility>
 
 #include "interpose/elf/next_definition.hpp"
 #include "runtime/gate/thread_locals.hpp"
@@ -19,6 +20,8 @@ constinit NextDefinition<void(void*)> next_finalize("__cxa_finalize");
 constinit NextDefinition<int(void (*)(void*), void*, void*)> next_thread_atexit(
     "__cxa_thread_atexit_impl");
 constinit NextDefinition<void(int)> next_exit("_exit");
+constinit NextDefinition<void(int)> next_quick_exit("quick_exit");
+constinit thread_local bool has_finalized = false;
 
 // The search takes a lock of the loader's that a forked child may have inherited in a locked state.
 [[gnu::constructor]] void find_next_definitions() {
@@ -26,6 +29,7 @@ constinit NextDefinition<void(int)> next_exit("_exit");
   next_finalize.get();
   next_thread_atexit.get();
   next_exit.get();
+  next_quick_exit.get();
 }
 
 struct ThreadLocal {
@@ -47,7 +51,8 @@ extern "C" {
 [[gnu::visibility("default")]] int dlclose(void* handle) noexcept {
   const gate::Unloading unloading;
   const int status = next_dlclose.get()(handle);
-  os::recount_unloads();
+  // Counting takes a lock of the loader's, which a dlclose that unloads nothing does not.
+  if (std::exchange(has_finalized, false)) os::recount_unloads();
   return status;
 }
 
@@ -57,6 +62,7 @@ extern "C" {
   if (unloading == nullptr) return next_finalize.get()(module);
   unloading->allow_callbacks();
   next_finalize.get()(module);
+  has_finalized = true;
   unloading->note_finalized(module);
   unloading->hold_callbacks();
 }
@@ -77,5 +83,10 @@ extern "C" {
 }
 
 [[gnu::visibility("default")]] void _Exit(int status) noexcept { _exit(status); }
+
+[[gnu::visibility("default")]] void quick_exit(int status) noexcept {
+  next_quick_exit.get()(finish_reporting_at_once(status));
+  __builtin_unreachable();
+}
 
 }  // extern "C"

@@ -102,15 +102,19 @@ Outcome supervise(const Command& command) {
 
   const GroupWitness witness;
   for (;;) {
-    const int signal = sigwaitinfo(&all, nullptr);
+    siginfo_t sender{};
+    const int signal = sigwaitinfo(&all, &sender);
     if (signal == SIGCHLD) {
       int status = 0;
-      if (waitpid(child, &status, WNOHANG) == child) return outcome_of(status);
+      if (waitpid(child, &status, WNOHANG | WUNTRACED) != child) continue;
+      if (!WIFSTOPPED(status)) return outcome_of(status);
+      // The shell takes the terminal back only when this process stops. Whoever sends SIGSTOP may
+      // continue the child alone.
+      if (WSTOPSIG(status) != SIGSTOP) take_default_action(WSTOPSIG(status));
     } else if (signal > 0) {
       const bool child_has_it = witness.received(signal) && getpgid(child) == getpgrp();
-      if (!child_has_it) kill(child, signal);
-      // The shell takes the terminal back only when this process stops.
-      if (signal == SIGTSTP || signal == SIGTTIN || signal == SIGTTOU) take_default_action(signal);
+      const bool child_sent_it = sender.si_code == SI_USER && sender.si_pid == child;
+      if (!child_has_it && !child_sent_it) kill(child, signal);
     }
   }
 }

@@ -211,7 +211,8 @@ CUresult release_primary_context(Call& call, CUdevice device) {
     bool surely_held = false;
     for (const Ref& context : contexts) {
       std::uint32_t& count = context.get()->as<ContextState>().retains;
-      if (count > 0 && --count > 0) surely_held = true;
+      if (count > 0) --count;
+      surely_held |= count > 0;
     }
     if (surely_held) contexts.clear();
   }

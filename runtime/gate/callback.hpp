@@ -12,6 +12,7 @@ struct RunningCallback {
   const Callee* callee;  // null when memory ran out: the callback runs unjudged
   const char* history_label;
   const Moment* history;
+  bool is_queued_work = false;
 };
 
 // Makes the call, unless the callback's library or interpreter has gone.

@@ -45,6 +45,7 @@ Arrival run_if_in_time(const RunningCallback& callback, absl::FunctionRef<void()
         .interpreter_was_replaced =
             belongs_to_python(origin->kind) && origin->interpreter_life != interpreter_life(),
         .gil_is_out_of_reach = late && !keeps_gil_access(*python),
+        .is_queued_work = callback.is_queued_work,
     });
     if (arrival != Arrival::in_time) return arrival;
   }

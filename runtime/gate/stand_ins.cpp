@@ -49,7 +49,7 @@ class StandIns<void (*)(Arguments...), size> {
     const Callee& callee = *bound_[index];
     const managed::PossibleHostNode host_node;
     pass_through_gate({is_host_function ? "host function" : "stream callback", &callee,
-                       "first queued", &callee.first_seen},
+                       "first queued", &callee.first_seen, true},
                       [&] { function_of(callee)(arguments...); });
   }
 

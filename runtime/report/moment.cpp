@@ -41,7 +41,6 @@ Moment stamped(StackId stack, std::uint32_t tid) { return {stack, tid, os::coars
 
 StackId store(StackHash hash, const RawStack& raw, StackUse use) {
   const os::Undisturbed undisturbed;
-  os::recount_unloads();
   const StackId stack = process_state<StackStore>().intern(raw, use);
   if (stack != 0) process_state<KnownStacks>().insert(hash.value(), stack);
   return stack;
@@ -96,7 +95,6 @@ Moment store_interrupted(std::span<const std::uintptr_t> addresses,
   const auto boundary = boundary_for(python_frames.size());
   const auto inside = std::ranges::find_if(native, [&](auto at) { return boundary.contains(at); });
   if (inside != native.end()) native.erase(inside + 1, native.end());
-  os::recount_unloads();
   const RawStack raw{native, python_frames, current_test.value()};
   return stamped(process_state<StackStore>().intern(raw, StackUse::finding), tid);
 }
@@ -110,7 +108,6 @@ Moment Moment::remember(const os::Frame* hook) {
 }
 
 Moment Moment::now() {
-  os::recount_unloads();
   const std::uint32_t tid = os::thread_id();
   return stamped(capture(finding_depth(), tid, StackUse::finding), tid);
 }

@@ -84,7 +84,10 @@ TEST_CASE("patterns match as their definition says") {
 }
 
 TEST_CASE("a written suppression hides its finding, whatever the function is called") {
-  CHECK(suppression_for(sample()) == "double-destroy:^Pool::drop(int)$");
+  CHECK(suppression_for(sample()) == "double-destroy:@^Pool::drop(int)$");
+  FindingRecord deeper = sample();
+  deeper.stacks[0].frames.insert(deeper.stacks[0].frames.begin(), {.function = "callee()"});
+  CHECK_FALSE(hides(suppression_for(sample()).value(), deeper));
   CHECK_FALSE(suppression_for({.check = "leak"}));
   std::mt19937 random(3);
   for (int round = 0; round < 5'000; ++round) {

@@ -4,6 +4,14 @@
 
 using namespace cuguard;
 
+TEST_CASE("at shutdown an extension's queued work is tried, and a closure's is not") {
+  CallbackFacts facts{
+      .kind = CodeKind::extension, .gil_is_out_of_reach = true, .is_queued_work = true};
+  CHECK(judge_arrival(facts) == Arrival::in_time);
+  facts.kind = CodeKind::closure;
+  CHECK(judge_arrival(facts) == Arrival::after_shutdown);
+}
+
 TEST_CASE("code belongs to Python only in a process that has Python") {
   CHECK(classify_code({}) == CodeKind::native);
   CHECK(classify_code({.python_is_loaded = true}) == CodeKind::closure);

@@ -139,7 +139,8 @@ int host_sigaction(int signal, const Action* action, Action* previous) {
       if (wanted) result = real_sigaction(signal, &*wanted, nullptr);
     } else {
       before = *host;
-      if (wanted && (result = install_in_place_of(signal, *wanted)) == 0) *host = *wanted;
+      if (wanted) result = install_in_place_of(signal, *wanted);
+      if (wanted && result == 0) *host = *wanted;
     }
   }
   if (result == 0 && previous != nullptr) *previous = before;

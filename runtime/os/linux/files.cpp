@@ -82,18 +82,21 @@ bool leads_to_first_standard_error(int descriptor) {
          (fcntl(descriptor, F_GETFL) & O_ACCMODE) != O_RDONLY;
 }
 
-// A host that captures its standard error, as pytest does, keeps a copy to restore it from.
-std::optional<int> find_copy_of_first_standard_error() {
+std::optional<int> find_descriptor_above_standard(absl::FunctionRef<bool(int)> is_wanted) {
   const auto close_folder = [](DIR* opened) { closedir(opened); };
   const std::unique_ptr<DIR, decltype(close_folder)> folder(opendir("/proc/self/fd"));
   std::optional<int> highest;
   while (const dirent* entry = folder ? readdir(folder.get()) : nullptr) {
     const int descriptor = std::atoi(entry->d_name);
-    if (descriptor > STDERR_FILENO && leads_to_first_standard_error(descriptor))
-      highest = descriptor;
+    if (descriptor > STDERR_FILENO && is_wanted(descriptor)) highest = descriptor;
   }
-  if (!highest && leads_to_first_standard_error(STDOUT_FILENO)) return STDOUT_FILENO;
   return highest;
+}
+
+// A host that captures its standard error, as pytest does, keeps a copy to restore it from.
+std::optional<int> find_copy_of_first_standard_error() {
+  const std::optional<int> copy = find_descriptor_above_standard(leads_to_first_standard_error);
+  return !copy && leads_to_first_standard_error(STDOUT_FILENO) ? STDOUT_FILENO : copy;
 }
 
 bool standard_error_was_redirected_on_purpose() {
@@ -102,7 +105,10 @@ bool standard_error_was_redirected_on_purpose() {
   const bool reopened = (stderr->_flags & unbuffered) == 0 && stderr->_fileno == STDERR_FILENO;
   const auto file = file_behind(STDERR_FILENO);
   const bool joins_output = file == file_behind(STDOUT_FILENO) && file != file_behind(STDIN_FILENO);
-  return reopened || joins_output || isatty(STDERR_FILENO) == 1;
+  // dup2 leaves the descriptor that it copied; a file that merely landed on 2 has no other.
+  const auto is_original = [&](int descriptor) { return file_behind(descriptor) == file; };
+  return reopened || joins_output || isatty(STDERR_FILENO) == 1 ||
+         find_descriptor_above_standard(is_original);
 }
 
 }  // namespace

@@ -1,4 +1,6 @@
 #include <algorithm>
+#include <array>
+#include <atomic>
 #include <span>
 
 #include "runtime/os/linux/elf.hpp"
@@ -60,6 +62,24 @@ void* find_export_from(bool searching, const char* name) {
   return found;
 }
 
+// glibc's dl_find_object, which older headers lack. It is the same on x86-64 and aarch64.
+struct FoundObject {
+  std::uint64_t flags;
+  std::uintptr_t begin;
+  std::uintptr_t end;
+  const link_map* map;
+  std::array<std::uint64_t, 8> rest;
+};
+
+// From glibc 2.35 a module can be found without the loader's lock, whose holder may be waiting for
+// the GIL that the caller has.
+using FindObject = int (*)(const void*, FoundObject*);
+constinit std::atomic<FindObject> find_object{nullptr};
+
+[[gnu::constructor]] void look_for_find_object() {
+  find_object = reinterpret_cast<FindObject>(find_export("_dl_find_object"));
+}
+
 }  // namespace
 
 void for_each_module(absl::FunctionRef<bool(const Module&)> visit) {
@@ -79,6 +99,12 @@ ElfW(Xword) dynamic_value(const Module& module, ElfW(Sxword) tag) {
 }
 
 std::optional<Module> module_of(const void* address) {
+  if (const auto find = find_object.load(std::memory_order_relaxed)) {
+    FoundObject object{};
+    if (find(address, &object) != 0) return std::nullopt;
+    return Module{object.begin, object.end, object.map->l_addr, object.map->l_name,
+                  object.map->l_ld};
+  }
   std::optional<Module> found;
   for_each_module([&](const Module& module) {
     if (module.contains(address)) found = module;

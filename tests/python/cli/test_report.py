@@ -152,7 +152,7 @@ def test_suppressions_are_added_once_and_never_to_a_log(report, tmp_path):
     for _ in range(2):
         report(finding(message="two\n*:*"), "--write-suppressions", "known")
     lines = [line for line in known.read_text().splitlines() if line and line[0] != "#"]
-    assert lines == ["leak:mine", "double-destroy:^step$"]
+    assert lines == ["leak:mine", "double-destroy:@^step$"]
     assert report(finding(), "--write-suppressions", "log").returncode == 2
     assert (tmp_path / "log").read_text() == finding()
 

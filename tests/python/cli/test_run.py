@@ -174,3 +174,25 @@ def test_the_table_of_settings_in_the_docs_is_current(cuguard, build):
     page = (build.root / "docs/settings.md").read_text()
     table = "".join(line for line in page.splitlines(keepends=True) if line.startswith("|"))
     assert table == cuguard("settings-table").stdout, "paste in `cuguard settings-table`"
+
+
+def test_a_mistyped_switch_value_is_not_run_as_the_program(cuguard):
+    assert cuguard("run", "--leak-check", "full", "--", "true").returncode == 0
+    result = cuguard("run", "--leak-check", "ful", "--", "true")
+    assert result.returncode == 2 and "--leak-check" in result.stderr
+
+
+def test_a_signal_to_the_parent_does_not_come_back(cuguard):
+    script = "kill -USR1 $PPID; sleep 0.3; echo alive"
+    assert cuguard("run", "--error-exitcode", "9", "--", "sh", "-c", script).stdout == "alive\n"
+
+
+def test_removing_the_marks_cannot_pass_a_run(cuguard):
+    script = 'rm -r "$CUGUARD_RUN_STATE"'
+    assert cuguard("run", "--error-exitcode", "9", "--", "sh", "-c", script).returncode == 125
+
+
+@pytest.mark.skipif(os.geteuid() != 0, reason="only root can become another user")
+def test_a_process_of_another_user_can_leave_its_mark(cuguard):
+    script = 'setpriv --reuid 65534 touch "$CUGUARD_RUN_STATE/finding" 2>/dev/null; true'
+    assert cuguard("run", "--error-exitcode", "9", "--", "sh", "-c", script).returncode == 9

@@ -7,7 +7,16 @@ import sys
 import pytest
 
 # The C runtime's entry points that cuguard stands in front of.
-C_HOOKS = {"dlsym", "dlclose", "sigaction", "signal", "__sysv_signal", "_exit", "_Exit"}
+C_HOOKS = {
+    "dlsym",
+    "dlclose",
+    "sigaction",
+    "signal",
+    "__sysv_signal",
+    "_exit",
+    "_Exit",
+    "quick_exit",
+}
 C_HOOKS |= {"__cxa_finalize", "__cxa_thread_atexit_impl"}
 
 DESCRIBE_PROCESS = """

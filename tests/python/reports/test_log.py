@@ -174,3 +174,36 @@ def test_an_unusable_suppression_file_is_named(run_guarded, script, path):
     [record] = result.records
     assert result.returncode == 0
     assert record["trouble"].startswith(f"CUGUARD_SUPPRESSIONS: '{path}': ")
+
+
+def test_findings_follow_a_standard_error_set_with_dup2(run_as_text, script, tmp_path):
+    own = tmp_path / "own.log"
+    source = f"import os; log = open({str(own)!r}, 'w'); os.dup2(log.fileno(), 2); mistake()"
+    run_as_text(script(source))
+    assert "double-destroy" in own.read_text()
+
+
+def test_a_thread_inside_the_loader_blocks_neither_stacks_nor_dlclose(run_guarded, script):
+    """Its callback waits for the GIL with the loader's list locked, as threadpoolctl's does."""
+    source = """
+        import _ctypes, ctypes, threading, time
+        held = ctypes.PyDLL("libcuda.so.1")
+        create, destroy = held.cuStreamCreate, held.cuStreamDestroy_v2
+        stream = ctypes.c_void_p()
+        cycle = "create(ctypes.byref(stream), 0); destroy(stream)"
+        mistake()
+        exec(cycle)
+        libraries = [_ctypes.dlopen("libc.so.6") for _ in range(50)]
+        visit = ctypes.CFUNCTYPE(ctypes.c_int, *[ctypes.c_void_p] * 3)(lambda *_: 0)
+        walk = ctypes.CDLL(None).dl_iterate_phdr
+        def scan():
+            while libraries: walk(visit, None)
+        scanner = threading.Thread(target=scan)
+        scanner.start()
+        while libraries:
+            exec("\\n" * len(libraries) + cycle)
+            _ctypes.dlclose(libraries.pop())
+            time.sleep(0.001)
+        scanner.join()
+    """
+    assert run_guarded(script(source)).returncode == 0
