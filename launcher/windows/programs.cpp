@@ -27,7 +27,7 @@ Failure failure_to_run(const Command& command) {
 
 // As a shell does. CreateProcess would look in this command's own folder first.
 std::wstring find_program(const std::string& program) {
-  const std::wstring name = windows::to_wide(program);
+  std::wstring name = windows::to_wide(program);
   const bool skips_current = NeedCurrentDirectoryForExePathW(name.c_str()) == FALSE;
   const std::wstring folders =
       (skips_current ? L"" : L".;") + windows::to_wide(variable("PATH").value_or(""));

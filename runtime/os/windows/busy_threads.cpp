@@ -45,7 +45,8 @@ void become_busy() {
 }
 
 void become_idle() {
-  if (depth > 0 && --depth == 0) --own_count();
+  if (depth == 0) return;
+  if (--depth == 0) --own_count();
 }
 
 void stop_other_threads_at_safe_points(unsigned exit_status) {

@@ -104,7 +104,7 @@ std::optional<std::string> as_import_name(const std::wstring& library) {
       [&](wchar_t* to, DWORD size) { return GetShortPathNameW(library.c_str(), to, size); });
   if (short_path.empty()) return std::nullopt;  // the file has gone
   for (const std::wstring& path : {library, short_path}) {
-    const std::string name = to_utf8(path);
+    std::string name = to_utf8(path);
     if (name.size() == path.size() && name.size() < MAX_PATH) return name;
   }
   return std::nullopt;

@@ -100,7 +100,8 @@ void for_each_module(absl::FunctionRef<bool(const Module&)> visit) {
 }
 
 bool has_file_name(const Module& module, const char* name) {
-  return _stricmp(base_name(module.path).data(), name) == 0;
+  const std::string_view own = base_name(module.path);
+  return own.size() == std::strlen(name) && _strnicmp(own.data(), name, own.size()) == 0;
 }
 
 void observe_modules(ModuleObserver new_observer) {

@@ -35,6 +35,7 @@ inline std::error_code last_error() {
 inline std::wstring to_wide(std::string_view text) {
   std::wstring wide(text.size(), 0);
   const int size = static_cast<int>(text.size());
+  // NOLINTNEXTLINE(bugprone-suspicious-stringview-data-usage): the size goes with it
   wide.resize(MultiByteToWideChar(CP_UTF8, 0, text.data(), size, wide.data(), size));
   return wide;
 }
@@ -43,6 +44,7 @@ inline std::string to_utf8(std::wstring_view wide) {
   std::string text(wide.size() * 3, 0);
   const int size = static_cast<int>(wide.size());
   text.resize(
+      // NOLINTNEXTLINE(bugprone-suspicious-stringview-data-usage): the size goes with it
       WideCharToMultiByte(CP_UTF8, 0, wide.data(), size, text.data(), size * 3, nullptr, nullptr));
   return text;
 }

@@ -121,7 +121,7 @@ std::wstring environment_from_scratch() {
   for (const auto& [name, value] : os::environment()) {
     const auto is = [&](const char* wanted) { return _stricmp(name.c_str(), wanted) == 0; };
     if (is("PATH") || is("SystemRoot") || is("IS_CHILD")) {
-      block += utf8_path(name + '=' + value).native() + L'\0';
+      block.append(utf8_path(name)).append(L"=").append(utf8_path(value)).push_back(0);
     }
   }
   return block;
@@ -141,11 +141,11 @@ void declare_children() {
     const std::string name = "child/" + way;
     destroying_twice(name)
         .in_self_test(way == "plain")
-        .runs_with_twin([name, start = start](bool mistaken) {
+        .runs_with_twin([name, start_child = start](bool mistaken) {
           if (std::getenv("IS_CHILD") == nullptr) {
             _putenv("IS_CHILD=1");
             const std::string arguments = "--run windows/" + name + (mistaken ? "" : "/twin");
-            return start(line_for(os::executable_path(), arguments));
+            return start_child(line_for(os::executable_path(), arguments));
           }
           use_device();
           CUstream stream = make_stream();
