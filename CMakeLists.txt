@@ -16,6 +16,12 @@ set(CMAKE_POSITION_INDEPENDENT_CODE ON)
 add_compile_options(-Wall -Wextra -Wshadow -Wno-missing-field-initializers
                     $<$<BOOL:${CUGUARD_WERROR}>:-Werror>)
 
+# A plain ar may lack the plugin with which to index objects that are optimized at link time.
+if(CMAKE_CXX_COMPILER_AR AND CMAKE_CXX_COMPILER_RANLIB)
+  set(CMAKE_AR ${CMAKE_CXX_COMPILER_AR})
+  set(CMAKE_RANLIB ${CMAKE_CXX_COMPILER_RANLIB})
+endif()
+
 # Names the folder that holds this system's half of each OS layer.
 string(TOLOWER ${CMAKE_SYSTEM_NAME} CUGUARD_OS)
 

@@ -46,3 +46,8 @@ target_include_directories(library_headers INTERFACE ${PROJECT_SOURCE_DIR})
 # NDEBUG keeps abseil's assertions from needing its compiled half.
 target_compile_definitions(library_headers INTERFACE FMT_HEADER_ONLY NDEBUG
                            CUGUARD_VERSION="${PROJECT_VERSION}")
+# GCC 13 and later see faults in fmt 9 that are not there, though it is a system header.
+if(CMAKE_CXX_COMPILER_ID STREQUAL GNU AND CMAKE_CXX_COMPILER_VERSION VERSION_GREATER_EQUAL 13)
+  target_compile_options(library_headers INTERFACE -Wno-array-bounds -Wno-dangling-reference
+                         -Wno-stringop-overflow)
+endif()

@@ -2,6 +2,7 @@
 // ours must reach it by a jump, not a call.
 #include <dlfcn.h>
 #include <cstring>
+#include <string_view>
 
 #include "interpose/elf/assembly.hpp"
 #include "interpose/hooks.hpp"

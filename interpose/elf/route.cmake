@@ -6,7 +6,7 @@ target_sources(cuguard_shim PRIVATE ${route_sources})
 set(exports ${CMAKE_CURRENT_LIST_DIR}/exports.map)
 target_link_options(cuguard_shim PRIVATE -static-libstdc++ -shared-libgcc
                     LINKER:--version-script=${exports},--gc-sections,--as-needed
-                    LINKER:-z,nodelete,-z,noexecstack)
+                    LINKER:-z,defs,-z,nodelete,-z,noexecstack)
 set_property(TARGET cuguard_shim PROPERTY LINK_DEPENDS ${exports})
 
 # A create or destroy crosses a dozen small files, and half its cost would be the calls between them.
