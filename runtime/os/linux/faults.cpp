@@ -6,6 +6,7 @@
 
 #include <array>
 #include <atomic>
+#include <cstring>
 
 #include "runtime/os/linux/signals.hpp"
 #include "runtime/os/modules.hpp"
@@ -53,16 +54,37 @@ int real_sigaction(int signal, const Action* action, Action* previous) {
   return next_sigaction.load()(signal, action, previous);
 }
 
-Fault describe(const siginfo_t& info, const ucontext_t& context) {
-  Fault fault{reinterpret_cast<std::uintptr_t>(info.si_addr)};
 #if defined(__x86_64__)
-  fault.instruction = reinterpret_cast<const void*>(context.uc_mcontext.gregs[REG_RIP]);
-  fault.is_write = (context.uc_mcontext.gregs[REG_ERR] & 2) != 0;
-#else
-  fault.instruction = reinterpret_cast<const void*>(context.uc_mcontext.pc);
-#endif
-  return fault;
+
+Fault describe(const siginfo_t& info, const ucontext_t& context) {
+  const auto& registers = context.uc_mcontext.gregs;
+  return {reinterpret_cast<std::uintptr_t>(info.si_addr),
+          reinterpret_cast<const void*>(registers[REG_RIP]), (registers[REG_ERR] & 2) != 0};
 }
+
+#elif defined(__aarch64__)
+
+// The kernel puts the exception's syndrome among the records that follow the registers.
+std::optional<bool> is_write(const mcontext_t& context) {
+  constexpr std::uint64_t data_abort = 0x24, write_bit = 1 << 6, cache_maintenance_bit = 1 << 8;
+  esr_context record{};
+  for (std::size_t at = 0; at + sizeof record <= sizeof context.__reserved;
+       at += record.head.size) {
+    std::memcpy(&record, context.__reserved + at, sizeof record);
+    if (record.head.size == 0) break;
+    if (record.head.magic == ESR_MAGIC && (record.esr >> 26 & 0x3f) == data_abort) {
+      return (record.esr & (write_bit | cache_maintenance_bit)) == write_bit;
+    }
+  }
+  return std::nullopt;
+}
+
+Fault describe(const siginfo_t& info, const ucontext_t& context) {
+  return {reinterpret_cast<std::uintptr_t>(info.si_addr),
+          reinterpret_cast<const void*>(context.uc_mcontext.pc), is_write(context.uc_mcontext)};
+}
+
+#endif
 
 // The signal stays blocked until the handler returns, and so arrives with the faulting registers.
 void die_by(int signal) {
