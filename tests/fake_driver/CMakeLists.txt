@@ -6,5 +6,5 @@ target_link_libraries(fake_driver PRIVATE cuda_headers Threads::Threads)
 set_target_properties(fake_driver PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 0)
 set_source_files_properties(exports.cpp os/${CUGUARD_OS}/os.cpp
                             PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
-target_compile_options(fake_driver PRIVATE -O1 -fno-semantic-interposition)
+target_compile_options(fake_driver PRIVATE -O1)
 include(os/${CUGUARD_OS}/link.cmake)

@@ -1,6 +1,7 @@
 // Functions that the driver calls back: after their library has gone, into the driver, or stuck.
 #include <filesystem>
 
+#include "policy/utf8_path.hpp"
 #include "tests/scenarios/harness/scenario.hpp"
 #include "tests/scenarios/os/os.hpp"
 
@@ -9,11 +10,12 @@ using namespace scenarios;
 namespace {
 
 std::string plugin_path() {
-  return std::filesystem::path(os::executable_path()).replace_filename(PLUGIN_FILE_NAME).string();
+  return cuguard::utf8_path(os::executable_path()).replace_filename(PLUGIN_FILE_NAME).string();
 }
 
-constexpr Need plugin{"the library " PLUGIN_FILE_NAME " beside this program",
-                      [](const Machine&) { return std::filesystem::exists(plugin_path()); }};
+constexpr Need plugin{"the library " PLUGIN_FILE_NAME " beside this program", [](const Machine&) {
+                        return std::filesystem::exists(cuguard::utf8_path(plugin_path()));
+                      }};
 
 void close_plugin(void* library) { os::close_library(library); }
 

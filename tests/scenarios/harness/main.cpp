@@ -4,6 +4,7 @@
 #include <cstdio>
 
 #include "tests/scenarios/harness/runner.hpp"
+#include "tests/scenarios/os/os.hpp"
 
 int main(int argc, char** argv) {
   scenarios::Options options;
@@ -13,8 +14,7 @@ int main(int argc, char** argv) {
   CLI::App app("Runs small CUDA programs, bare and guarded, on the driver that the system finds.");
   app.add_option("names", options.filters, "Only the scenarios whose names contain one of these");
   CLI::Option* library =
-      app.add_option("--library", options.library, "cuguard's library; without it, only bare runs")
-          ->check(CLI::ExistingFile);
+      app.add_option("--library", options.library, "cuguard's library; without it, only bare runs");
   app.add_flag("--guarded-only", options.guarded_only, "Leave out the bare runs")->needs(library);
   app.add_flag("--self-test", options.self_test, "Only the main scenarios, and only guarded")
       ->needs(library);
@@ -28,7 +28,12 @@ int main(int argc, char** argv) {
   app.add_flag("--list", options.list, "Print the names and run nothing");
   app.add_option("--run", body, "Run this one body here, with the settings of the environment");
   app.add_flag("--expect-hang", expect_hang)->group("");
-  CLI11_PARSE(app, argc, argv);
+  try {
+    const std::vector<std::string> words = scenarios::os::arguments(argc, argv);
+    app.parse(std::vector(words.rbegin(), words.rend()));  // CLI11 takes them from the back
+  } catch (const CLI::ParseError& error) {
+    return app.exit(error);
+  }
 
   try {
     return body.empty() ? scenarios::run_suite(options) : scenarios::run_body(body, expect_hang);

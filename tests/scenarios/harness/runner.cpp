@@ -9,6 +9,7 @@
 #include <sstream>
 #include <thread>
 
+#include "policy/utf8_path.hpp"
 #include "tests/scenarios/harness/judge.hpp"
 
 namespace scenarios {
@@ -23,9 +24,9 @@ struct Outcome {
   std::string details;  // of a skipped scenario, the reason
 };
 
-std::string read_file(const fs::path& path) {
+std::string read_file(const std::string& path) {
   std::ostringstream text;
-  text << std::ifstream(path).rdbuf();
+  text << std::ifstream(cuguard::utf8_path(path)).rdbuf();
   return text.str();
 }
 
@@ -59,7 +60,10 @@ class Suite {
   }
   Suite(const Suite&) = delete;
   Suite& operator=(const Suite&) = delete;
-  ~Suite() { fs::remove_all(folder_); }
+  ~Suite() {
+    std::error_code still_open;  // on Windows, by a program that was killed a moment ago
+    fs::remove_all(folder_, still_open);
+  }
 
   Outcome try_scenario(const Scenario& scenario) const {
     for (const Need& need : scenario.requirements) {
@@ -103,7 +107,7 @@ class Suite {
       command.words.emplace_back("--expect-hang");
     }
     if (guarded) {
-      command.guard_library = fs::absolute(options_.library).string();
+      command.guard_library = fs::absolute(cuguard::utf8_path(options_.library)).string();
       command.environment["CUGUARD_FORMAT"] = "json";
       command.environment["CUGUARD_LOG_FILE"] = stem + ".log";
     }
@@ -164,6 +168,9 @@ int run_suite(const Options& options) {
     return 0;
   }
 
+  if (!options.library.empty() && !is_regular_file(cuguard::utf8_path(options.library))) {
+    throw std::runtime_error("there is no library at " + options.library);
+  }
   const Suite suite(options, examine_machine());
   std::atomic<std::size_t> next{0};
   std::mutex print_mutex;

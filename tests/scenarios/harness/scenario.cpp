@@ -3,6 +3,9 @@
 #include <cstdlib>
 #include <fstream>
 
+#include "policy/utf8_path.hpp"
+#include "tests/scenarios/os/os.hpp"
+
 namespace scenarios {
 namespace {
 
@@ -117,8 +120,7 @@ std::string name_of(Device device) {
 }
 
 bool has_reported(const std::string& check) {
-  const char* path = std::getenv("CUGUARD_LOG_FILE");
-  std::ifstream log(path != nullptr ? path : "");
+  std::ifstream log(cuguard::utf8_path(os::environment()["CUGUARD_LOG_FILE"]));
   for (std::string line; std::getline(log, line);) {
     if (line.find('"' + check + '"') != std::string::npos) return true;
   }

@@ -28,6 +28,8 @@ struct Exit {
 // a use after free shows. Callable from several threads. Throws when it cannot start.
 Exit run(const Command& command);
 
+// Like all text here, these are in UTF-8.
+std::vector<std::string> arguments(int argc, char** argv);
 Environment environment();
 std::string executable_path();
 unsigned thread_id();

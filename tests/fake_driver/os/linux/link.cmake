@@ -8,5 +8,6 @@ function(link_as_driver target folder)
                       LINKER:-Bsymbolic,-z,nodelete,-z,defs,--version-script=${exports})
 endfunction()
 
+target_compile_options(fake_driver PRIVATE -fno-semantic-interposition)
 link_as_driver(fake_driver ${PROJECT_BINARY_DIR}/fake-driver)
 add_subdirectory(wsl)

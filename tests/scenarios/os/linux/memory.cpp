@@ -2,6 +2,7 @@
 #include <unistd.h>
 
 #include <cerrno>
+#include <cstdlib>
 #include <cstring>
 #include <system_error>
 
@@ -11,7 +12,11 @@ namespace scenarios::os {
 
 void* open_library(const std::string& path) { return dlopen(path.c_str(), RTLD_NOW); }
 
-void* open_driver() { return open_library("libcuda.so.1"); }
+// On WSL each of the driver's file names loads as a library of its own.
+void* open_driver() {
+  const char* name = std::getenv("SCENARIO_DRIVER");
+  return open_library(name != nullptr ? name : "libcuda.so.1");
+}
 
 void close_library(void* library) { dlclose(library); }
 

@@ -89,6 +89,8 @@ Exit run(const Command& command) {
   return {number == SIGABRT ? Exit::aborted : Exit::killed, number};
 }
 
+std::vector<std::string> arguments(int argc, char** argv) { return {argv + 1, argv + argc}; }
+
 Environment environment() {
   Environment variables;
   for (char** entry = environ; *entry != nullptr; ++entry) {

@@ -2,6 +2,7 @@
 
 #include <filesystem>
 
+#include "policy/utf8_path.hpp"
 #include "tests/scenarios/os/os.hpp"
 
 namespace scenarios::os {
@@ -18,7 +19,7 @@ std::filesystem::path file_of(HMODULE module) {
 std::string executable_path() { return file_of(nullptr).string(); }
 
 void* open_library(const std::string& path) {
-  return LoadLibraryW(std::filesystem::path(path).c_str());
+  return LoadLibraryW(cuguard::utf8_path(path).c_str());
 }
 
 void* open_driver() { return open_library("nvcuda.dll"); }

@@ -3,9 +3,13 @@
 #include <filesystem>
 #include <memory>
 #include <mutex>
-#include <system_error>
+#include <stdexcept>
 
+#include "policy/utf8_path.hpp"
 #include "tests/scenarios/os/os.hpp"
+
+extern "C" int __wgetmainargs(int* count, wchar_t*** words, wchar_t*** variables, int expand,
+                              int* startup);
 
 namespace scenarios::os {
 namespace {
@@ -23,18 +27,20 @@ constexpr DWORD status_of_abort = 3;
 }
 
 // A path converts between UTF-8 and UTF-16, and otherwise leaves its text alone.
-std::wstring wide(const std::string& text) { return fs::path(text).wstring(); }
+std::wstring wide(const std::string& text) { return cuguard::utf8_path(text).wstring(); }
 std::string narrow(std::wstring_view text) { return fs::path(text).string(); }
 
 [[noreturn]] void throw_last_error(const std::string& what) {
-  throw std::system_error(static_cast<int>(GetLastError()), std::system_category(), what);
+  const DWORD code = GetLastError();
+  throw std::runtime_error(what + ": Windows error " + std::to_string(code));
 }
 
 // No file name or scenario name holds a quote or ends in a backslash.
 std::wstring command_line(const Command& command) {
   std::string line;
   if (!command.guard_library.empty()) {
-    const fs::path launcher = fs::path(command.guard_library).replace_filename("cuguard.exe");
+    const fs::path launcher =
+        cuguard::utf8_path(command.guard_library).replace_filename("cuguard.exe");
     line = '"' + launcher.string() + "\" run -- ";
   }
   for (const std::string& word : command.words) line.append("\"").append(word).append("\" ");
@@ -66,7 +72,7 @@ Handle spawn(const Command& command) {
   if (CreateProcessW(nullptr, command_line(command).data(), nullptr, nullptr, TRUE,
                      CREATE_UNICODE_ENVIRONMENT, environment_block(command.environment).data(),
                      nullptr, &startup, &child) == 0) {
-    throw_last_error(command.words[0]);
+    throw_last_error(narrow(command_line(command)));
   }
   CloseHandle(child.hThread);
   return {child.hProcess, CloseHandle};
@@ -90,6 +96,16 @@ Exit run(const Command& command) {
   }
   if (code == status_of_abort) return {Exit::aborted, status};
   return {status < 0 ? Exit::killed : Exit::returned, status};
+}
+
+// Those of main have lost every letter that the system's code page lacks.
+std::vector<std::string> arguments(int, char**) {
+  int count = 0, startup = 0;
+  wchar_t **words = nullptr, **variables = nullptr;
+  __wgetmainargs(&count, &words, &variables, 0, &startup);
+  std::vector<std::string> result;
+  for (int index = 1; index < count; ++index) result.push_back(narrow(words[index]));
+  return result;
 }
 
 Environment environment() {
