@@ -1,5 +1,5 @@
-# One layout for every package. The command finds the rest from its own place
-# (launcher/installation.cpp), so an installed tree can be moved.
+# The command finds the rest from its own place (launcher/installation.cpp), so an installed tree
+# can be moved.
 
 # A build without the tests is a build to install, and needs the scenarios for the self-test.
 # They link against the fake driver, which is never installed.
@@ -12,13 +12,30 @@ if(NOT CUGUARD_BUILD_TESTS)
   add_dependencies(self_test cuguard_scenarios)
 endif()
 
-install(TARGETS cuguard_cli DESTINATION bin)
-install(TARGETS cuguard_shim DESTINATION lib)
-install(PROGRAMS $<TARGET_FILE:cuguard_scenarios> DESTINATION libexec/cuguard OPTIONAL)
-install(FILES ../LICENSE ../NOTICE ../CHANGELOG.md DESTINATION share/doc/cuguard)
-install(DIRECTORY ../docs/ DESTINATION share/doc/cuguard/docs)
+if(WIN32)
+  foreach(folder command_folder library_folder self_test_folder doc_folder)
+    set(${folder} .)
+  endforeach()
+  set(processor x86_64)
+  # mingw-w64's start-up code and threads library are linked in.
+  install(FILES /usr/share/doc/mingw-w64-common/copyright DESTINATION . RENAME NOTICE-mingw-w64)
+else()
+  set(command_folder bin)
+  set(library_folder lib)
+  set(self_test_folder libexec/cuguard)
+  set(doc_folder share/doc/cuguard)
+  set(processor ${CMAKE_SYSTEM_PROCESSOR})
+endif()
 
-set(CPACK_PACKAGE_FILE_NAME cuguard-${PROJECT_VERSION}-${CUGUARD_OS}-${CMAKE_SYSTEM_PROCESSOR})
+install(TARGETS cuguard_cli DESTINATION ${command_folder})
+install(TARGETS cuguard_shim LIBRARY DESTINATION ${library_folder}
+                             RUNTIME DESTINATION ${library_folder}
+                             ARCHIVE COMPONENT import_library EXCLUDE_FROM_ALL)
+install(PROGRAMS $<TARGET_FILE:cuguard_scenarios> DESTINATION ${self_test_folder} OPTIONAL)
+install(FILES ../LICENSE ../NOTICE ../CHANGELOG.md DESTINATION ${doc_folder})
+install(DIRECTORY ../docs/ DESTINATION ${doc_folder}/docs)
+
+set(CPACK_PACKAGE_FILE_NAME cuguard-${PROJECT_VERSION}-${CUGUARD_OS}-${processor})
 set(CPACK_PACKAGE_DESCRIPTION_SUMMARY "Keeps CUDA lifetime mistakes from crashing a program")
 set(CPACK_PACKAGE_CONTACT "The cuguard authors")
 set(CPACK_INSTALL_DEFAULT_DIRECTORY_PERMISSIONS OWNER_READ OWNER_WRITE OWNER_EXECUTE GROUP_READ
