@@ -32,4 +32,7 @@ void* find_export(const char* name);
 // The same, among the modules loaded after cuguard.
 void* find_next_export(const char* name);
 
+// The driver's own function of that name. Only the first search needs the loader's lock.
+void* find_driver_function(const char* name);
+
 }  // namespace cuguard::os

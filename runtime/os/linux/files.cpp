@@ -1,8 +1,10 @@
 #include "runtime/os/files.hpp"
 
 #include <dirent.h>
+#include <linux/kcmp.h>
 #include <poll.h>
 #include <sys/stat.h>
+#include <sys/syscall.h>
 
 #include <csignal>
 #include <cstdio>
@@ -106,7 +108,9 @@ bool standard_error_was_redirected_on_purpose() {
   const auto file = file_behind(STDERR_FILENO);
   const bool joins_output = file == file_behind(STDOUT_FILENO) && file != file_behind(STDIN_FILENO);
   // dup2 leaves the descriptor that it copied; a file that merely landed on 2 has no other.
-  const auto is_original = [&](int descriptor) { return file_behind(descriptor) == file; };
+  const auto is_original = [](int descriptor) {
+    return syscall(SYS_kcmp, getpid(), getpid(), KCMP_FILE, STDERR_FILENO, descriptor) == 0;
+  };
   return reopened || joins_output || isatty(STDERR_FILENO) == 1 ||
          find_descriptor_above_standard(is_original);
 }

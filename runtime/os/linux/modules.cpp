@@ -137,4 +137,13 @@ void* find_export(const char* name) { return find_export_from(true, name); }
 
 void* find_next_export(const char* name) { return find_export_from(false, name); }
 
+void* find_driver_function(const char* name) {
+  static constinit std::atomic<void*> landmark{nullptr};
+  std::optional<Module> driver = module_of(landmark);
+  if (!driver) driver = module_of(landmark = find_next_export("cuDriverGetVersion"));
+  void* found = driver ? find_export(*driver, name) : nullptr;
+  // What came first may be another interposer, which has only some of the functions.
+  return found != nullptr ? found : find_next_export(name);
+}
+
 }  // namespace cuguard::os

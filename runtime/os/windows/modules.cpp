@@ -38,4 +38,6 @@ void* find_next_export(const char* name) {
   return found;
 }
 
+void* find_driver_function(const char* name) { return find_next_export(name); }
+
 }  // namespace cuguard::os

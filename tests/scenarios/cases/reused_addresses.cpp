@@ -4,12 +4,15 @@
 
 #include "tests/scenarios/cases/newcomers.hpp"
 #include "tests/scenarios/harness/scenario.hpp"
+#include "tests/scenarios/os/os.hpp"
 
 using namespace scenarios;
 
 namespace {
 
 constexpr int guarantee = 256;
+constexpr Need orderly_heap{"a heap that gives out next the block freed last, as glibc's does",
+                            [](const Machine&) { return os::heap_reissues_in_order(); }};
 
 template <class Handle>
 void declare_kind(const std::string& kind, Handle (*make)(), CUresult (*destroy)(Handle),
@@ -27,20 +30,19 @@ void declare_kind(const std::string& kind, Handle (*make)(), CUresult (*destroy)
         for (Handle newcomer : newcomers) CHECK(destroy(newcomer));
       });
 
-  Scenario("reuse/" + kind + "/last-256-are-not-reissued")
-      .bare(Ending::fails)
-      .reports({"double-destroy"})
-      .runs([=] {
-        std::vector<Handle> destroyed;
-        for (int round = 0; round < 3 * guarantee; ++round) {
-          Handle handle = make();
-          const auto recent = destroyed.end() - std::min(round, guarantee);
-          REQUIRE(std::find(recent, destroyed.end(), handle) == destroyed.end());
-          CHECK(destroy(handle));
-          destroyed.push_back(handle);
-        }
-        EXPECT(destroy(destroyed.end()[-guarantee]), refusal);
-      });
+  Scenario last_256("reuse/" + kind + "/last-256-are-not-reissued");
+  if (kind == "stream") last_256.needs(orderly_heap);
+  last_256.bare(Ending::fails).reports({"double-destroy"}).runs([=] {
+    std::vector<Handle> destroyed;
+    for (int round = 0; round < 3 * guarantee; ++round) {
+      Handle handle = make();
+      const auto recent = destroyed.end() - std::min(round, guarantee);
+      REQUIRE(std::find(recent, destroyed.end(), handle) == destroyed.end());
+      CHECK(destroy(handle));
+      destroyed.push_back(handle);
+    }
+    EXPECT(destroy(destroyed.end()[-guarantee]), refusal);
+  });
 
   // The fake reissues whatever it has back, so few addresses mean that few are being held.
   Scenario("reuse/" + kind + "/held-resources-are-bounded").needs(fake_driver).runs([=] {

@@ -33,6 +33,8 @@ std::vector<std::string> arguments(int argc, char** argv);
 Environment environment();
 std::string executable_path();
 unsigned thread_id();
+// Whether malloc gives out next the block that was freed last.
+bool heap_reissues_in_order();
 
 void* open_library(const std::string& path);
 void* open_driver();

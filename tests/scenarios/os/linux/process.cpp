@@ -103,6 +103,8 @@ Environment environment() {
 
 std::string executable_path() { return std::filesystem::read_symlink("/proc/self/exe"); }
 
+bool heap_reissues_in_order() { return true; }
+
 unsigned thread_id() { return static_cast<unsigned>(syscall(SYS_gettid)); }
 
 }  // namespace scenarios::os

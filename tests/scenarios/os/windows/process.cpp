@@ -120,6 +120,8 @@ Environment environment() {
   return variables;
 }
 
+bool heap_reissues_in_order() { return false; }
+
 unsigned thread_id() { return GetCurrentThreadId(); }
 
 }  // namespace scenarios::os
