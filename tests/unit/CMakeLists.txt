@@ -21,4 +21,7 @@ if(Catch2_VERSION_MAJOR EQUAL 2)
 elseif(Catch2_FOUND)
   target_link_libraries(unit_tests PRIVATE Catch2::Catch2WithMain)
 endif()
+if(CMAKE_CROSSCOMPILING)
+  target_link_options(unit_tests PRIVATE -static-libstdc++)  # the emulator may find none
+endif()
 add_dependencies(tests unit_tests)

@@ -145,7 +145,7 @@ void declare_children() {
           if (std::getenv("IS_CHILD") == nullptr) {
             _putenv("IS_CHILD=1");
             const std::string arguments = "--run windows/" + name + (mistaken ? "" : "/twin");
-            return start_child(line_for(os::executable_path(), arguments));
+            return start_child(line_for(utf8_path(os::executable_path()), arguments));
           }
           use_device();
           CUstream stream = make_stream();
