@@ -1,5 +1,7 @@
 #include "runtime/process_state.hpp"
 
+#include <array>
+
 #include "runtime/os/process.hpp"
 
 namespace cuguard::detail {
@@ -7,8 +9,16 @@ namespace {
 
 constinit std::atomic<StateSlot*> slots{nullptr};
 
+// Never read: it keeps a host's leak checker from reporting what a child inherits. There is room
+// for some ten generations, since a fork handler had better not allocate.
+constinit std::array<void* volatile, 256> inherited{};
+constinit std::size_t inherited_count = 0;
+
 void clear_slots() {
-  for (StateSlot* slot = slots; slot != nullptr; slot = slot->next) slot->state = nullptr;
+  for (StateSlot* slot = slots; slot != nullptr; slot = slot->next) {
+    void* state = slot->state.exchange(nullptr);
+    if (state != nullptr) inherited[inherited_count++ % inherited.size()] = state;
+  }
 }
 
 }  // namespace

@@ -25,6 +25,8 @@ struct Origins {
   std::mutex mutex;
   std::unordered_map<const void*, Callee*> callees;
   std::vector<Origin*> origins;
+  // The driver may still hold these, so they are never freed. A host's leak checker must find them.
+  std::vector<const void*> superseded;
 };
 
 bool is_current(const Origin& origin) {
@@ -76,7 +78,10 @@ Origin& find_or_add_origin(Origins& state, const void* address) {
     return origin.module.begin == fresh->module.begin && origin.kind == fresh->kind;
   };
   if (Origin* known = find_origin(state, is_the_same)) return *known;
-  std::erase_if(state.origins, [](const Origin* old) { return old->mapping == Mapping::gone; });
+  const auto gone = std::ranges::stable_partition(
+      state.origins, [](const Origin* old) { return old->mapping != Mapping::gone; });
+  state.superseded.insert(state.superseded.end(), gone.begin(), gone.end());
+  state.origins.erase(gone.begin(), gone.end());
   state.origins.push_back(fresh.get());
   return *fresh.release();
 }
@@ -99,7 +104,10 @@ Callee* find_or_add_callee(Origins& state, const void* function) {
   const Moment now = Moment::remember();
   const std::lock_guard lock(state.mutex);
   Callee*& entry = state.callees[function];
-  if (!is_usable(entry)) entry = new Callee{function, &origin, definition, now};
+  if (!is_usable(entry)) {
+    if (entry != nullptr) state.superseded.push_back(entry);
+    entry = new Callee{function, &origin, definition, now};
+  }
   state.has_callees = true;
   return entry;
 }
