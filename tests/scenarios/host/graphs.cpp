@@ -1,3 +1,6 @@
+#include <deque>
+#include <mutex>
+
 #include "tests/scenarios/host/host.hpp"
 #include "tests/scenarios/os/os.hpp"
 
@@ -131,7 +134,12 @@ bool Token::ended_once() const {
 }
 
 Token& make_token(unsigned references) {
-  auto* token = new Token;
+  // Never freed, since a destructor may run at any time, but within a leak checker's reach.
+  static auto& tokens = *new std::deque<Token>;
+  static std::mutex mutex;
+  std::unique_lock lock(mutex);
+  Token* token = &tokens.emplace_back();
+  lock.unlock();
   CHECK(cuUserObjectCreate(&token->object, token, count_run, references,
                            CU_USER_OBJECT_NO_DESTRUCTOR_SYNC));
   return *token;

@@ -69,7 +69,7 @@ CUdeviceptr device_address(const volatile void* pointer);
 class HeldWork {
  public:
   explicit HeldWork(CUstream stream, volatile int* counter = pinned_int());
-  void release() const { *flag_ = 1; }
+  void release() const;
   // From another thread, late enough that a caller which does not wait gets there first.
   void release_soon() const;
   bool is_done() const { return *counter_ == 1; }

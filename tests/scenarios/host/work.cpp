@@ -177,6 +177,9 @@ HeldWork::HeldWork(CUstream stream, volatile int* counter) : counter_(counter) {
   CHECK(add_one(stream, counter_));
 }
 
+// Two threads may both release it.
+void HeldWork::release() const { __atomic_store_n(flag_, 1, __ATOMIC_RELAXED); }
+
 void HeldWork::release_soon() const {
   in_background([work = *this] {
     pause_ms(150);
