@@ -34,11 +34,12 @@ def by_seed(result):
 @pytest.mark.parametrize(
     ("settings", "share"),
     [
+        ({}, 0.2),
         ({"CUGUARD_LEAK_CHECK": 1}, 1),
         ({"CUGUARD_NUM_CALLERS": 0, "CUGUARD_ON_FINDING": "abort"}, 0.2),
         ({SYNC_MODE: 3, "CUGUARD_EMULATE_LIMITED_MANAGED": 1}, 0.2),
     ],
-    ids=["leak-check", "no-stacks", "synchronizing"],
+    ids=["default", "leak-check", "no-stacks", "synchronizing"],
 )
 def test_legal_programs_cannot_tell(run_bare, run_guarded, programs, size, driver, settings, share):
     count = int(share * (size(1500, 100_000) if driver == "fake" else size(150, 5000)))
@@ -49,9 +50,18 @@ def test_legal_programs_cannot_tell(run_bare, run_guarded, programs, size, drive
     assert len(bare) == count
 
 
-def test_warnings_change_no_result(run_bare, run_guarded, programs):
-    guarded = run_guarded(programs(count=100), {SYNC_MODE: 1})
-    assert by_seed(guarded) == by_seed(run_bare(programs(count=100)))
+@pytest.mark.parametrize(
+    "settings",
+    [
+        {SYNC_MODE: 1},
+        {SYNC_MODE: 4, "CUGUARD_EMULATE_LIMITED_MANAGED": 1, "CUGUARD_MANAGED_FAULT": "heal"},
+    ],
+    ids=["mode-1", "mode-4-healing"],
+)
+def test_warnings_change_no_result(run_bare, run_guarded, programs, size, settings):
+    command = programs(count=size(200, 10_000))
+    guarded = run_guarded(command, settings, timeout=size(60, HOUR))
+    assert by_seed(guarded) == by_seed(run_bare(command, timeout=size(60, HOUR)))
     assert set(guarded.checks) <= {"stream-destroy-unsynchronized"}
 
 

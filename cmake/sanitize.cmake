@@ -1,0 +1,30 @@
+# Builds everything under the sanitizers that CUGUARD_SANITIZE lists. scripts/sanitize names this
+# file in CMAKE_PROJECT_INCLUDE.
+add_compile_options(-fsanitize=${CUGUARD_SANITIZE} -fno-sanitize-recover=all)
+add_link_options(-fsanitize=${CUGUARD_SANITIZE})
+
+function(adjust_for_sanitizers)
+  # Optimizing instrumented code takes far longer than running it. The last option wins.
+  foreach(target cuguard_policy cuguard_runtime cuguard_shim fake_driver)
+    target_compile_options(${target} PRIVATE -O0 -fno-lto)
+  endforeach()
+
+  foreach(target cuguard_runtime random_programs cuguard_scenarios)
+    target_precompile_headers(${target} PRIVATE <algorithm> <atomic> <chrono> <deque> <functional>
+                              <map> <memory> <mutex> <random> <set> <thread> <fmt/format.h>)
+  endforeach()
+
+  # Under AddressSanitizer, abseil's trees check their iterators, and complain through this.
+  target_link_libraries(cuguard_shim PRIVATE absl_raw_logging_internal)
+
+  # A sanitizer calls dlsym as it starts, before instrumented code can run. These files answer, and
+  # are optimized so that they call no instrumented copy of an inline function.
+  set_source_files_properties(interpose/elf/dlsym.cpp interpose/lookup.cpp runtime/os/linux/modules.cpp
+                              TARGET_DIRECTORY cuguard_shim cuguard_runtime PROPERTIES
+                              COMPILE_OPTIONS "-O2;-fno-sanitize=all" SKIP_PRECOMPILE_HEADERS ON)
+
+  # An instrumented library has nothing to tell ThreadSanitizer, and must hide nothing from it.
+  set_source_files_properties(interpose/elf/thread_sanitizer.cpp TARGET_DIRECTORY cuguard_shim
+                              PROPERTIES HEADER_FILE_ONLY ON)
+endfunction()
+cmake_language(DEFER CALL adjust_for_sanitizers)
