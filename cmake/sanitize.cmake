@@ -14,6 +14,11 @@ function(adjust_for_sanitizers)
                               <map> <memory> <mutex> <random> <set> <thread> <fmt/format.h>)
   endforeach()
 
+  # These crash on purpose through a null pointer.
+  foreach(target fake_driver cuguard_scenarios)
+    target_compile_options(${target} PRIVATE -fno-sanitize=null)
+  endforeach()
+
   # Under AddressSanitizer, abseil's trees check their iterators, and complain through this.
   target_link_libraries(cuguard_shim PRIVATE absl_raw_logging_internal)
 
