@@ -19,8 +19,8 @@ bool can_hold_shell(Record* context) {
 }
 
 void destroy(const Shell& shell) {
-  const auto [kind, handle] = shell;
-  if (kind == Kind::stream) std::free(handle);
+  const auto [kind, handle, is_block] = shell;
+  if (is_block) return std::free(handle);
   if (kind == Kind::event) DRIVER(cuEventDestroy_v2)(static_cast<CUevent>(handle));
   if (kind == Kind::graph) DRIVER(cuGraphDestroy)(static_cast<CUgraph>(handle));
 }
@@ -60,13 +60,15 @@ class ExpiredShells {
   bool has_more_ = false;
 };
 
-// A stream's shell is only the block of memory that was its handle.
-CUresult destroy_stream_for_shell(void* handle, absl::FunctionRef<CUresult()> destroy) {
+// For a stream or a graph: leaves the block of memory that was its handle as its shell.
+CUresult destroy_keeping_block(Kind kind, void* handle, absl::FunctionRef<CUresult()> destroy) {
+  static constinit Reserver streams;
+  static constinit Reserver graphs;
   CUresult result = CUDA_SUCCESS;
-  const bool reserved =
-      destroy_and_reserve(handle, [&] { return (result = destroy()) == CUDA_SUCCESS; });
-  if (reserved && !Locked<Tracker>()->registry.set_aside(Kind::stream, handle, {}))
-    std::free(handle);
+  const bool reserved = (kind == Kind::stream ? streams : graphs).destroy_and_reserve(handle, [&] {
+    return (result = destroy()) == CUDA_SUCCESS;
+  });
+  if (reserved && !Locked<Tracker>()->registry.keep_block(kind, handle)) std::free(handle);
   return result;
 }
 
@@ -96,8 +98,8 @@ CUresult create_handle(Call& call, Kind kind, void** out, CUcontext context,
     };
     if (with_context(context, record_newcomer)) return CUDA_SUCCESS;
     if (kind != Kind::stream) continue;
-    destroy_stream_for_shell(
-        *out, [&] { return DRIVER(cuStreamDestroy_v2)(static_cast<CUstream>(*out)); });
+    destroy_keeping_block(kind, *out,
+                          [&] { return DRIVER(cuStreamDestroy_v2)(static_cast<CUstream>(*out)); });
     const Locked<Tracker> tracker;
     const Record* older = tracker->registry.find(kind, *out);
     if (older == nullptr || !older->has_shell) ++failed_reservations;
@@ -133,8 +135,9 @@ CUresult destroy_handle(Call& call, Kind kind, void* handle,
   if (objection) return refuse(call, std::move(*objection));
   if (kept) return CUDA_SUCCESS;
   const auto forward = [&] { return call.forward(); };
-  const bool reserves = kind == Kind::stream && retiring.record != nullptr && protecting();
-  const CUresult result = reserves ? destroy_stream_for_shell(handle, forward) : forward();
+  const bool reserves =
+      (kind == Kind::stream || kind == Kind::graph) && retiring.record != nullptr && protecting();
+  const CUresult result = reserves ? destroy_keeping_block(kind, handle, forward) : forward();
   settle_retirement(retiring, result == CUDA_SUCCESS);
   return result;
 }

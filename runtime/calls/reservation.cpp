@@ -3,6 +3,7 @@
 #include <array>
 #include <atomic>
 #include <cstdlib>
+#include <cstring>
 #include <memory>
 
 namespace cuguard {
@@ -14,21 +15,24 @@ using Block = std::unique_ptr<void, decltype([](void* block) { std::free(block);
 constexpr std::size_t size_classes = 64;
 constexpr std::size_t size_of_class(std::size_t index) { return 24 + 16 * index; }
 
-constinit std::atomic<std::size_t> known_size{0};
-constinit std::atomic<int> searches_left{8};
-
 // The driver may have freed other blocks of this size after the one that is wanted.
 bool take_back(void* address, std::size_t size) {
   std::array<Block, 8> misses;
   for (Block& miss : misses) {
     void* block = std::malloc(size);
-    if (block == address) return true;
+    if (block == address) {
+      // With a profiler attached, the CUDA runtime reads a handle before any hook can refuse it.
+      std::memset(block, 0, size);
+      return true;
+    }
     miss.reset(block);
   }
   return false;
 }
 
-bool search_all_sizes(void* address, absl::FunctionRef<bool()> destroy) {
+}  // namespace
+
+bool Reserver::search_all_sizes(void* address, absl::FunctionRef<bool()> destroy) {
   std::array<std::array<Block, 4>, size_classes> room;
   for (std::size_t index = 0; index < size_classes; ++index) {
     for (Block& block : room[index]) block.reset(std::malloc(size_of_class(index)));
@@ -36,18 +40,16 @@ bool search_all_sizes(void* address, absl::FunctionRef<bool()> destroy) {
   if (!destroy()) return false;
   for (std::size_t index = 0; index < size_classes; ++index) {
     if (!take_back(address, size_of_class(index))) continue;
-    known_size = size_of_class(index);
+    known_size_ = size_of_class(index);
     return true;
   }
-  --searches_left;
+  --searches_left_;
   return false;
 }
 
-}  // namespace
-
-bool destroy_and_reserve(void* address, absl::FunctionRef<bool()> destroy) {
-  const std::size_t size = known_size.load(std::memory_order_relaxed);
-  if (size == 0 && searches_left > 0) return search_all_sizes(address, destroy);
+bool Reserver::destroy_and_reserve(void* address, absl::FunctionRef<bool()> destroy) {
+  const std::size_t size = known_size_.load(std::memory_order_relaxed);
+  if (size == 0 && searches_left_ > 0) return search_all_sizes(address, destroy);
   if (size == 0) {
     destroy();
     return false;

@@ -86,8 +86,9 @@ struct Record {
   std::uint32_t number = 0;      // the 7 of "stream #7"
   Kind kind = Kind::stream;
   Life life = Life::live;
-  bool quarantined = false;  // dead, and its address must not be reissued
-  bool has_shell = false;    // quarantined, and something of ours occupies the address
+  bool quarantined = false;    // dead, and its address must not be reissued
+  bool has_shell : 1 = false;  // quarantined, and something of ours occupies the address
+  bool shell_is_block : 1 = false;
 
   Record* next_in_bucket = nullptr;
   // A context owns streams, events and executable graphs; a graph, its nodes; a node, its graphs.

@@ -177,7 +177,7 @@ void Registry::bury(Record& record, bool is_root) {
   dead.next_place = (dead.next_place + 1) % quarantine_size;
   if (oldest == nullptr) return;
   if (oldest->has_shell) {
-    expired_.push_back({oldest->kind, oldest->handle});
+    expired_.push_back({oldest->kind, oldest->handle, oldest->shell_is_block});
     return release(*oldest);
   }
   oldest->quarantined = false;
@@ -201,6 +201,7 @@ void Registry::release(Record& record) {
 
 void Registry::keep_shell(Record& record, Ref context) {
   record.has_shell = true;
+  record.shell_is_block = false;
   record.state = context;
 }
 
@@ -213,6 +214,12 @@ bool Registry::is_quarantined(Kind kind, const void* freed) {
 bool Registry::set_aside(Kind kind, const void* newcomer, Ref context) {
   if (!is_quarantined(kind, newcomer)) return false;
   keep_shell(*find(kind, newcomer), context);
+  return true;
+}
+
+bool Registry::keep_block(Kind kind, const void* block) {
+  if (!set_aside(kind, block, {})) return false;
+  find(kind, block)->shell_is_block = true;
   return true;
 }
 

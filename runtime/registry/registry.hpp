@@ -14,11 +14,11 @@
 
 namespace cuguard {
 
-// What is kept at an address only so that it is not reissued: an event or an empty graph of the
-// driver's, or for a stream a block of the heap.
+// What is kept at an address only so that it is not reissued.
 struct Shell {
   Kind kind = Kind::stream;
   void* handle = nullptr;
+  bool is_block = false;  // of the heap, and not an event or empty graph of the driver's
 };
 
 class Registry {
@@ -52,6 +52,8 @@ class Registry {
   bool is_quarantined(Kind kind, const void* freed);
   // Whether a newcomer has landed on a quarantined address and so must become its shell.
   bool set_aside(Kind kind, const void* newcomer, Ref context);
+  // The same for a heap block at the address of a handle that was just destroyed.
+  bool keep_block(Kind kind, const void* block);
   // The caller destroys these, with the lock released. The first has no handle if none has expired.
   Shell take_expired_shell(bool may_be_graph);
   bool has_expired_shells() const { return !expired_.empty(); }
