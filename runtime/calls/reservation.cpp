@@ -15,6 +15,21 @@ using Block = std::unique_ptr<void, decltype([](void* block) { std::free(block);
 constexpr std::size_t size_classes = 64;
 constexpr std::size_t size_of_class(std::size_t index) { return 24 + 16 * index; }
 
+// A full cache would pass a freed block on to where other threads can take it. Taking blocks makes
+// room, unless the cache is empty, when glibc fills it: so some are put there first.
+class Room {
+ public:
+  void make(std::size_t size) {
+    for (int pass = 0; pass < 2; ++pass) {
+      for (Block& block : blocks_) block.reset();
+      for (Block& block : blocks_) block.reset(std::malloc(size));
+    }
+  }
+
+ private:
+  std::array<Block, 2> blocks_;
+};
+
 // The driver may have freed other blocks of this size after the one that is wanted.
 bool take_back(void* address, std::size_t size) {
   std::array<Block, 8> misses;
@@ -33,10 +48,9 @@ bool take_back(void* address, std::size_t size) {
 }  // namespace
 
 bool Reserver::search_all_sizes(void* address, absl::FunctionRef<bool()> destroy) {
-  std::array<std::array<Block, 4>, size_classes> room;
-  for (std::size_t index = 0; index < size_classes; ++index) {
-    for (Block& block : room[index]) block.reset(std::malloc(size_of_class(index)));
-  }
+  std::array<Room, size_classes> rooms;
+  for (std::size_t index = 0; index < size_classes; ++index)
+    rooms[index].make(size_of_class(index));
   if (!destroy()) return false;
   for (std::size_t index = 0; index < size_classes; ++index) {
     if (!take_back(address, size_of_class(index))) continue;
@@ -54,8 +68,8 @@ bool Reserver::destroy_and_reserve(void* address, absl::FunctionRef<bool()> dest
     destroy();
     return false;
   }
-  // A full cache would pass the block on to where other threads can take it, so room is made first.
-  const std::array<Block, 2> room{Block(std::malloc(size)), Block(std::malloc(size))};
+  Room room;
+  room.make(size);
   return destroy() && take_back(address, size);
 }
 

@@ -74,6 +74,9 @@ void move_into_parent(Program& p) {
   Root child = p.take(p.roots);
   if (child.conditional || child.instantiated) return p.roots.push_back(std::move(child));
   Root& parent = some_root(p);
+  // Driver 580 has crashed on instantiating a graph with both a moved child and a conditional node.
+  if (parent.conditional) return p.roots.push_back(std::move(child));
+  parent.copied = true;
   CUgraphNodeParams parameters{CU_GRAPH_NODE_TYPE_GRAPH};
   parameters.graph = {child.handle, CU_GRAPH_CHILD_GRAPH_OWNERSHIP_MOVE};
   Node node{nullptr, CU_GRAPH_NODE_TYPE_GRAPH};
