@@ -7,13 +7,7 @@ import subprocess
 
 import pytest
 
-WINDOWS_OWN = {
-    "api-ms-win-core-synch-l1-2-0",
-    "api-ms-win-core-synch-l1-2-0",
-    "kernel32",
-    "msvcrt",
-    "ntdll",
-}
+WINDOWS_OWN = {"api-ms-win-core-synch-l1-2-0", "kernel32", "msvcrt", "ntdll"}
 
 
 @pytest.fixture
