@@ -78,7 +78,7 @@ Origin& find_or_add_origin(Origins& state, const void* address) {
     return origin.module.begin == fresh->module.begin && origin.kind == fresh->kind;
   };
   if (Origin* known = find_origin(state, is_the_same)) return *known;
-  const auto gone = std::ranges::stable_partition(
+  const auto gone = std::ranges::partition(
       state.origins, [](const Origin* old) { return old->mapping != Mapping::gone; });
   state.superseded.insert(state.superseded.end(), gone.begin(), gone.end());
   state.origins.erase(gone.begin(), gone.end());
