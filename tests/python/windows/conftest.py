@@ -27,6 +27,10 @@ def probe(windows_build):
 
 @pytest.fixture
 def wine(run_bare, windows_build):
+    # As in scripts/emulate: a heap placed at random can cover an address that Wine needs.
+    fixed_layout = ["setarch", "--addr-no-randomize"]
+    prefix = fixed_layout if run_bare([*fixed_layout, "true"]).returncode == 0 else []
+
     def run(*command, env=None, **options):
         settings = {
             "WINEPATH": windows_build / "fake-driver",
@@ -34,7 +38,7 @@ def wine(run_bare, windows_build):
             "WINEDLLOVERRIDES": "winedbg.exe=d",
             "LC_ALL": "C.UTF-8",
         }
-        return run_bare([WINE, *command], settings | (env or {}), **options)
+        return run_bare([*prefix, WINE, *command], settings | (env or {}), **options)
 
     return run
 
