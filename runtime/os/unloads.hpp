@@ -13,7 +13,7 @@ inline constinit std::atomic<std::uint32_t> unloads{0};
 // As of the last recount.
 inline std::uint32_t unload_count() { return detail::unloads.load(std::memory_order_relaxed); }
 
-// Asks the loader. Call it after the host has closed a library.
+// Asks the loader. The ELF route calls it after the host has closed a library.
 void recount_unloads();
 
 }  // namespace cuguard::os

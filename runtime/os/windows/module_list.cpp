@@ -117,7 +117,4 @@ void observe_modules(ModuleObserver new_observer) {
 void write_to_image(void** slot, void* value) { write_word(slot, value); }
 void write_to_image(DWORD* slot, DWORD value) { write_word(slot, value); }
 
-// The loader's notifications keep the count current.
-void recount_unloads() {}
-
 }  // namespace cuguard::os
