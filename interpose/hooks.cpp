@@ -17,7 +17,7 @@
 #include "runtime/managed/emulation.hpp"
 #include "runtime/managed/memory.hpp"
 #include "runtime/os/modules.hpp"
-#include "runtime/registry/dead_filter.hpp"
+#include "runtime/registry/shards.hpp"
 
 namespace cuguard {
 
@@ -87,14 +87,14 @@ constexpr Target& target_of(std::size_t index, std::size_t slot) {
 }
 
 template <Role role, class Type>
-[[gnu::always_inline]] inline bool may_be_dead([[maybe_unused]] Type argument) {
+[[gnu::always_inline]] inline bool may_name_dead([[maybe_unused]] Type argument) {
   if constexpr (is_handle(role)) {
-    return dead_filter.may_hold(static_cast<Kind>(role), argument);
+    return may_be_dead(static_cast<Kind>(role), argument);
   } else if constexpr (role == Role::launch_config) {
     bool found = false;
     if (argument == nullptr) return false;
-    for_each_handle_in(
-        *argument, [&](Kind kind, void* handle) { found |= dead_filter.may_hold(kind, handle); });
+    for_each_handle_in(*argument,
+                       [&](Kind kind, void* handle) { found |= may_be_dead(kind, handle); });
     return found;
   } else {
     return holds_handles(role);
@@ -110,14 +110,14 @@ struct Hooks<CUresult(Types...)> {
   [[gnu::noinline]] static CUresult long_way(Types... arguments, Target& target) {
     const std::array<void*, sizeof...(Types)> addresses{&arguments...};
     return enter(target, {addresses.data(), os::this_frame(),
-                          (may_be_dead<role_of<Types, Types...>()>(arguments) || ...)});
+                          (may_name_dead<role_of<Types, Types...>()>(arguments) || ...)});
   }
 
   // No lock, no allocation and no write.
   [[gnu::noinline]] static CUresult short_way(Types... arguments, Target& target) {
     void* function = target.load(std::memory_order_relaxed);
     if (function == nullptr || attention::any() || gate::running_callback != nullptr ||
-        (may_be_dead<role_of<Types, Types...>()>(arguments) || ...)) [[unlikely]] {
+        (may_name_dead<role_of<Types, Types...>()>(arguments) || ...)) [[unlikely]] {
       return long_way(arguments..., target);
     }
     return reinterpret_cast<CUresult (*)(Types...)>(function)(arguments...);

@@ -1,5 +1,5 @@
-// The registry and the captures, under the one lock that keeps them consistent. The lock is never
-// held across a driver call, a report or the host's code.
+// The captures and every record, locked together for as long as this object lives. Whoever needs
+// both takes the captures' lock first.
 #pragma once
 
 #include "runtime/capture/captures.hpp"
@@ -9,8 +9,8 @@
 namespace cuguard {
 
 struct Tracker {
+  Locked<Captures> captures;
   Registry registry;
-  Captures captures;
 };
 
 }  // namespace cuguard

@@ -1,10 +1,11 @@
 #include "runtime/calls/contexts.hpp"
 
 #include <fmt/core.h>
+#include <map>
 
 #include "runtime/attention.hpp"
 #include "runtime/calls/background_waits.hpp"
-#include "runtime/calls/lifetime.hpp"
+#include "runtime/calls/shells.hpp"
 #include "runtime/capture/closing.hpp"
 #include "runtime/driver.hpp"
 #include "runtime/managed/streams.hpp"
@@ -27,10 +28,10 @@ void record_context(CUcontext handle, CUdevice device, Origin origin, const Mome
   const bool limited = concurrent == 0 || emulated;
   if (limited) attention::set(attention::limited_device, true);
 
-  const Locked<Tracker> tracker;
-  Record* record = tracker->registry.find_live(Kind::context, handle);
+  Registry registry;
+  Record* record = registry.find_live(Kind::context, handle);
   if (record == nullptr || origin == Origin::created || origin == Origin::green) {
-    record = &tracker->registry.add(Kind::context, handle, nullptr, created);
+    record = &registry.add(Kind::context, handle, nullptr, created);
     std::vector<Ref>& contexts = process_state<ContextList>().contexts;
     std::erase_if(contexts, [](const Ref& ref) { return ref.get() == nullptr; });
     contexts.push_back(record->ref());
@@ -54,6 +55,16 @@ std::vector<Ref> primary_candidates(CUdevice device) {
   return found;
 }
 
+// Oldest first.
+std::vector<Record*> owned_by(const Record& owner) {
+  std::vector<Record*> owned;
+  for (Record* each = owner.first_owned; each != nullptr; each = each->next_sibling) {
+    owned.push_back(each);
+  }
+  std::ranges::reverse(owned);
+  return owned;
+}
+
 enum class Fate { survived, ended, unknown };
 
 // Brackets a call that may end a context. What is created while the call runs may belong to the
@@ -61,17 +72,17 @@ enum class Fate { survived, ended, unknown };
 class Closing {
  public:
   Closing(Call& call, Ref context, bool certain) : call_(call), context_(context) {
-    std::vector<Shell> shells;
     {
-      const Locked<Tracker> tracker;
+      const Registry registry;
       Record* record = context.get();
       if (record == nullptr) return;
       handle_ = static_cast<CUcontext>(record->handle);
       ++record->as<ContextState>().closers;
-      newest_ = record->first_owned != nullptr ? record->first_owned->generation : 0;
-      shells = tracker->registry.take_shells_in(*record);
+      for (const Record* branch : owned_by(*record)) {
+        if (branch->first_owned != nullptr) newest_[branch] = branch->first_owned->generation;
+      }
     }
-    destroy_shells_before_context_ends(shells);
+    destroy_shells_in(context);
     cancel_background_waits(handle_);
     if (certain) capture::prepare_for_context_end(call, handle_);
   }
@@ -82,40 +93,34 @@ class Closing {
       capture::context_ended(call_, handle_);
       managed::context_ended(handle_);
     }
-    const Death death = call_.death("with its context");
-    const Locked<Tracker> tracker;
+    Death death = call_.death("with its context");
+    Registry registry;
     Record* context = context_.get();
     if (context == nullptr) return;
     const Origin origin = context->as<ContextState>().origin;
     --context->as<ContextState>().closers;
     if (fate == Fate::survived) return;
     if (origin == Origin::unknown) fate = Fate::unknown;
+    if (origin == Origin::green) death.circumstance = with_green_context;
 
-    std::vector<Record*> owned;
-    for (Record* each = context->first_owned; each != nullptr; each = each->next_sibling) {
-      owned.push_back(each);
-    }
-    // Oldest first, so that the quarantine keeps the newest.
-    for (auto each = owned.rbegin(); each != owned.rend(); ++each) {
-      Record& record = **each;
-      // Only the streams of a green context die with it.
-      const bool spared = origin == Origin::green && record.kind != Kind::stream;
-      if (fate == Fate::unknown || spared || record.generation > newest_) {
-        tracker->registry.forget(record);
-      } else if (origin == Origin::green) {
-        tracker->registry.retire(record, {death.moment, death.call, with_green_context});
-      } else {
-        tracker->registry.retire(record, death);
+    for (const Record* branch : owned_by(*context)) {
+      const std::uint64_t newest = fate == Fate::ended ? newest_[branch] : 0;
+      // Oldest first, so that the quarantine keeps the newest.
+      for (Record* record : owned_by(*branch)) {
+        // Only the streams of a green context die with it.
+        const bool spared = origin == Origin::green && record->kind != Kind::stream;
+        spared || record->generation > newest ? registry.forget(*record)
+                                              : registry.retire(*record, death);
       }
     }
-    if (origin != Origin::primary) tracker->registry.forget(*context);
+    if (origin != Origin::primary) registry.forget(*context);
   }
 
  private:
   Call& call_;
   Ref context_;
   CUcontext handle_ = nullptr;
-  std::uint64_t newest_ = 0;
+  std::map<const Record*, std::uint64_t> newest_;  // the generation, in each branch
 };
 
 CUresult close_contexts(Call& call, const std::vector<Ref>& contexts, bool certain,
@@ -133,8 +138,8 @@ CUresult close_contexts(Call& call, const std::vector<Ref>& contexts, bool certa
 CUresult close_context(Call& call, void* handle, Fate fate) {
   std::vector<Ref> contexts;
   {
-    const Locked<Tracker> tracker;
-    Record* record = tracker->registry.find_live(Kind::context, handle);
+    Registry registry;
+    Record* record = registry.find_live(Kind::context, handle);
     if (record != nullptr) contexts.push_back(record->ref());
   }
   return close_contexts(call, contexts, fate == Fate::ended, [&] { return fate; });
@@ -155,8 +160,7 @@ struct Retains {
   std::atomic<std::uint64_t> finished{0};
 };
 
-}  // namespace
-
+// Records a context that was not seen being made, if it is current.
 void discover_context(CUcontext context) {
   CUdevice device = 0;
   if (context != driver::current_context() || DRIVER(cuCtxGetDevice)(&device) != CUDA_SUCCESS) {
@@ -165,22 +169,40 @@ void discover_context(CUcontext context) {
   record_context(context, device, Origin::unknown, {});
 }
 
-StreamFacts facts_of(CUstream stream) {
-  const bool is_default = stream == CU_STREAM_LEGACY || stream == CU_STREAM_PER_THREAD;
-  CUcontext current = is_default ? driver::current_context() : nullptr;
-  return with_context(current, [&](Registry& registry, Record* context) {
-    StreamFacts facts;
-    if (Record* record = is_default ? nullptr : registry.find_live(Kind::stream, stream)) {
-      facts = {true, record->number, record->created, record->as<StreamState>()};
-      context = record->owner;
-    }
-    facts.known = context != nullptr;
-    if (facts.known) {
-      facts.context = static_cast<CUcontext>(context->handle);
-      facts.device = context->as<ContextState>();
-    }
-    return facts;
+StreamFacts facts_of(const Record& branch) {
+  return {.known = true,
+          .context = static_cast<CUcontext>(branch.handle),
+          .device = branch.owner->as<ContextState>()};
+}
+
+}  // namespace
+
+[[gnu::noinline]] void open_branch(CUcontext context, const void* handle) {
+  if (Registry().find_live(Kind::context, context) == nullptr) discover_context(context);
+  Registry registry;
+  if (Record* record = registry.find_live(Kind::context, context)) {
+    registry.add_branch(*record, handle);
+  }
+}
+
+StreamFacts facts_of(CUcontext context) {
+  return with_branch(context, Kind::context, context, [](Registry&, Record* branch) {
+    return branch != nullptr ? facts_of(*branch) : StreamFacts{};
   });
+}
+
+StreamFacts facts_of(CUstream stream) {
+  if (stream == CU_STREAM_LEGACY || stream == CU_STREAM_PER_THREAD) {
+    return facts_of(driver::current_context());
+  }
+  const Registry registry(Kind::stream, stream);
+  Record* record = registry.find_live(Kind::stream, stream);
+  if (record == nullptr) return {};
+  StreamFacts facts = facts_of(*record->owner);
+  facts.number = record->number;
+  facts.created = record->created;
+  facts.stream = record->as<StreamState>();
+  return facts;
 }
 
 std::string stream_name(CUstream stream, std::uint32_t number) {
@@ -205,7 +227,7 @@ CUresult release_primary_context(Call& call, CUdevice device) {
   const std::uint64_t settled_retains = retains.finished;
   std::vector<Ref> contexts;
   {
-    const Locked<Tracker> tracker;
+    Registry registry;
     contexts = primary_candidates(device);
     // The count is a lower bound, since a library may retain the context unseen.
     bool surely_held = false;
@@ -225,7 +247,7 @@ CUresult release_primary_context(Call& call, CUdevice device) {
 CUresult reset_primary_context(Call& call, CUdevice device) {
   std::vector<Ref> contexts;
   {
-    const Locked<Tracker> tracker;
+    Registry registry;
     contexts = primary_candidates(device);
   }
   return close_contexts(call, contexts, true, [] { return Fate::ended; });
@@ -262,8 +284,8 @@ CUresult destroy_green_context(Call& call, CUgreenCtx context) {
   Ref green;
   CUdevice device = 0;
   {
-    const Locked<Tracker> tracker;
-    if (Record* record = tracker->registry.find_live(Kind::context, context)) {
+    Registry registry;
+    if (Record* record = registry.find_live(Kind::context, context)) {
       green = record->ref();
       device = record->as<ContextState>().device;
       unheld = primary_candidates(device);

@@ -2,26 +2,27 @@
 #pragma once
 
 #include "runtime/calls/call.hpp"
-#include "runtime/tracker.hpp"
+#include "runtime/registry/registry.hpp"
 
 namespace cuguard {
 
 // The driver has an error of its own for streams that died this way.
 inline constexpr char with_green_context[] = "with its green context";
 
-// Records a context that was not seen being made. It must be current.
-void discover_context(CUcontext context);
+// Gives a context the branch that would own `handle`. One that was not seen being made must be
+// current.
+void open_branch(CUcontext context, const void* handle);
 
-// Runs `work(registry, the context's record or null)` with the lock held.
+// Runs `work(registry, the context's branch or null)` with `handle` locked.
 template <class Work>
-auto with_context(CUcontext context, Work work) {
-  for (bool asked_driver = context == nullptr;; asked_driver = true) {
+auto with_branch(CUcontext context, Kind kind, const void* handle, Work work) {
+  for (bool opened = context == nullptr;; opened = true) {
     {
-      const Locked<Tracker> tracker;
-      Record* record = context ? tracker->registry.find_live(Kind::context, context) : nullptr;
-      if (record != nullptr || asked_driver) return work(tracker->registry, record);
+      Registry registry(kind, handle);
+      Record* branch = context != nullptr ? registry.find_branch(context, handle) : nullptr;
+      if (branch != nullptr || opened) return work(registry, branch);
     }
-    discover_context(context);
+    open_branch(context, handle);
   }
 }
 
@@ -34,6 +35,8 @@ struct StreamFacts {
   ContextState device;
 };
 
+// Those that all its streams share.
+StreamFacts facts_of(CUcontext context);
 // For a default stream, the facts of the current context.
 StreamFacts facts_of(CUstream stream);
 // "stream #7", "the legacy stream"

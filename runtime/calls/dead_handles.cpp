@@ -3,10 +3,9 @@
 #include <fmt/core.h>
 
 #include "runtime/calls/contexts.hpp"
+#include "runtime/capture/hierarchy.hpp"
 #include "runtime/driver.hpp"
-#include "runtime/registry/dead_filter.hpp"
 #include "runtime/settings.hpp"
-#include "runtime/tracker.hpp"
 
 namespace cuguard {
 namespace {
@@ -72,12 +71,13 @@ CUresult refuse(Call& call, Objection objection) {
 }
 
 std::optional<CUresult> check_handles(Call& call) {
-  const bool walks_graph = call.entry.effect == Effect::walk_graph;
+  const bool walks_graph =
+      call.entry.effect == Effect::walk_graph && capture::has_any_child_failed();
   std::optional<Objection> objection;
   call.for_each_handle([&](Kind kind, void* handle) {
-    if (!(walks_graph || dead_filter.may_hold(kind, handle)) || objection) return;
-    const Locked<Tracker> tracker;
-    Record* record = tracker->registry.find(kind, handle);
+    if (!(walks_graph || may_be_dead(kind, handle)) || objection) return;
+    const Registry registry(kind, handle);
+    Record* record = registry.find(kind, handle);
     if (record == nullptr) return;
     if (record->life != Life::dead) {
       if (walks_graph) objection = object_to_broken(call, *record);

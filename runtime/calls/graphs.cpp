@@ -29,6 +29,14 @@ void inherit_holdings(Registry& registry, Record& copy, CUgraph source) {
   }
 }
 
+// Nothing but the leak check asks what an executable graph holds.
+void note_holdings(CUgraphExec executable, CUgraph source) {
+  if (!settings().leak_check) return;
+  Registry registry(Kind::graph, source, executable);
+  Record* record = registry.find_live(Kind::executable, executable);
+  if (record != nullptr) inherit_holdings(registry, *record, source);
+}
+
 }  // namespace
 
 CUresult create_graph(Call& call, CUgraph* graph) {
@@ -46,9 +54,9 @@ CUresult clone_graph(Call& call, CUgraph* clone, CUgraph original) {
     fill_quarantined_addresses();
   }
   const Moment& created = call.moment();
-  const Locked<Tracker> tracker;
-  Record& record = tracker->registry.add(Kind::graph, *clone, nullptr, created);
-  inherit_holdings(tracker->registry, record, original);
+  Registry registry(Kind::graph, *clone, original);
+  Record& record = registry.add(Kind::graph, *clone, nullptr, created);
+  inherit_holdings(registry, record, original);
   return CUDA_SUCCESS;
 }
 
@@ -67,11 +75,11 @@ CUresult instantiate(Call& call, CUgraphExec* executable, CUgraph graph) {
     return result;
   }
   const Moment& created = call.moment();
-  with_context(driver::current_context(), [&](Registry& registry, Record* context) {
-    Record& record = registry.add(Kind::executable, *executable, context, created);
-    // Nothing but the leak check asks what an executable graph holds.
-    if (settings().leak_check) inherit_holdings(registry, record, graph);
-  });
+  with_branch(driver::current_context(), Kind::executable, *executable,
+              [&](Registry& registry, Record* branch) {
+                registry.add(Kind::executable, *executable, branch, created);
+              });
+  note_holdings(*executable, graph);
   return CUDA_SUCCESS;
 }
 
@@ -83,11 +91,7 @@ CUresult update_executable(Call& call, CUgraphExec executable, CUgraph graph) {
       revive_node(info->errorFromNode);
     }
   }
-  if (result == CUDA_SUCCESS && settings().leak_check) {
-    const Locked<Tracker> tracker;
-    Record* record = tracker->registry.find_live(Kind::executable, executable);
-    if (record != nullptr) inherit_holdings(tracker->registry, *record, graph);
-  }
+  if (result == CUDA_SUCCESS) note_holdings(executable, graph);
   return result;
 }
 

@@ -3,15 +3,15 @@
 #include <fmt/format.h>
 #include <map>
 
+#include "runtime/registry/registry.hpp"
 #include "runtime/report/report.hpp"
-#include "runtime/tracker.hpp"
 
 namespace cuguard {
 namespace {
 
 // Nodes and child graphs leak with their root, and contexts are meant to be left to the system.
 bool counts_as_leak(const Record& record) {
-  if (record.life != Life::live || record.kind == Kind::context) return false;
+  if (record.life != Life::live || record.kind >= Kind::context) return false;
   return record.kind != Kind::node && (record.kind != Kind::graph || record.owner == nullptr);
 }
 
@@ -54,18 +54,18 @@ void name_holders(Finding& finding, Record& object, const Holders& holders) {
 void report_leaks() {
   std::vector<Finding> findings;
   {
-    const Locked<Tracker> tracker;
+    Registry registry;
     struct Group {
       Record* oldest = nullptr;
       std::size_t count = 0;
     };
     std::map<std::pair<Kind, StackId>, Group> groups;
-    tracker->registry.for_each([&](Record& record) {
+    registry.for_each([&](Record& record) {
       if (!counts_as_leak(record)) return;
       Group& group = groups[{record.kind, record.created.stack}];
       if (group.count++ == 0 || record.number < group.oldest->number) group.oldest = &record;
     });
-    const Holders holders = find_holders(tracker->registry);
+    const Holders holders = find_holders(registry);
     for (const auto& [place, group] : groups) {
       Record& record = *group.oldest;
       Finding finding{Check::leak,

@@ -1,74 +1,61 @@
 #include "runtime/calls/lifetime.hpp"
 
 #include <cstdlib>
-#include <thread>
 
 #include "runtime/calls/contexts.hpp"
 #include "runtime/calls/dead_handles.hpp"
 #include "runtime/calls/reservation.hpp"
+#include "runtime/calls/shells.hpp"
 #include "runtime/driver.hpp"
-#include "runtime/gate/gate.hpp"
-#include "runtime/tracker.hpp"
 
 namespace cuguard {
 namespace {
 
 // A shell must be destroyed before its context is, or never.
-bool can_hold_shell(Record* context) {
-  return protecting() && (context == nullptr || context->as<ContextState>().closers == 0);
+bool can_hold_shell(Record* branch) {
+  return protecting() && (branch == nullptr || branch->owner->as<ContextState>().closers == 0);
 }
 
-void destroy(const Shell& shell) {
-  const auto [kind, handle, is_block] = shell;
-  if (is_block) return std::free(handle);
-  if (kind == Kind::event) DRIVER(cuEventDestroy_v2)(static_cast<CUevent>(handle));
-  if (kind == Kind::graph) DRIVER(cuGraphDestroy)(static_cast<CUgraph>(handle));
-}
-
-// Events that have left the registry and not yet reached the driver.
-struct ShellsInTransit {
-  std::atomic<int> count{0};
-};
-
-// Takes the first with the lock held, and destroys all when it goes out of scope after the lock.
-class ExpiredShells {
- public:
-  ExpiredShells() = default;
-  ExpiredShells(const ExpiredShells&) = delete;
-  ExpiredShells& operator=(const ExpiredShells&) = delete;
-
-  void take_from(Registry& registry) {
-    // The driver destroys no graph for a callback.
-    shell_ = registry.take_expired_shell(gate::running_callback == nullptr);
-    has_more_ = registry.has_expired_shells();
-    if (is_in_context()) ++process_state<ShellsInTransit>().count;
-  }
-
-  ~ExpiredShells() {
-    while (shell_.handle != nullptr) {
-      destroy(shell_);
-      if (is_in_context()) --process_state<ShellsInTransit>().count;
-      if (!has_more_) return;
-      take_from(Locked<Tracker>()->registry);
-    }
-  }
-
- private:
-  bool is_in_context() const { return shell_.handle != nullptr && shell_.kind == Kind::event; }
-
-  Shell shell_;
-  bool has_more_ = false;
-};
-
-// For a stream or a graph: leaves the block of memory that was its handle as its shell.
-CUresult destroy_keeping_block(Kind kind, void* handle, absl::FunctionRef<CUresult()> destroy) {
+// For a stream or a graph: whether the block of memory that was its handle is now ours.
+bool destroy_and_reserve(Kind kind, void* handle, absl::FunctionRef<bool()> destroy) {
   static constinit Reserver streams;
   static constinit Reserver graphs;
+  return (kind == Kind::stream ? streams : graphs).destroy_and_reserve(handle, destroy);
+}
+
+void keep_block(Registry& registry, Kind kind, void* block) {
+  Record* record = registry.find_quarantined(kind, block);
+  record != nullptr ? record->keep_block() : std::free(block);
+}
+
+// A new stream has landed on a quarantined address, and may not stay alive as a shell. Returns
+// whether the address is taken now.
+[[gnu::noinline]] bool trade_for_block(CUstream stream) {
+  const auto destroy = [&] { return DRIVER(cuStreamDestroy_v2)(stream) == CUDA_SUCCESS; };
+  if (!destroy_and_reserve(Kind::stream, stream, destroy)) return false;
+  Registry registry(Kind::stream, stream);
+  keep_block(registry, Kind::stream, stream);
+  return true;
+}
+
+void settle(Registry& registry, Ref retiring, bool freed, ExpiredShells& expired) {
+  const Record* record = retiring.get();
+  if (record == nullptr) return;
+  Shard& shard = registry.shard_of(*record);
+  freed ? registry.finish_retirement(retiring) : registry.cancel_retirement(retiring);
+  expired.take_from(shard);
+}
+
+CUresult destroy_in_driver(Call& call, Kind kind, void* handle, Ref retiring) {
   CUresult result = CUDA_SUCCESS;
-  const bool reserved = (kind == Kind::stream ? streams : graphs).destroy_and_reserve(handle, [&] {
-    return (result = destroy()) == CUDA_SUCCESS;
-  });
-  if (reserved && !Locked<Tracker>()->registry.keep_block(kind, handle)) std::free(handle);
+  const auto destroy = [&] { return (result = call.forward()) == CUDA_SUCCESS; };
+  const bool reserves = (kind == Kind::stream || kind == Kind::graph) && protecting();
+  const bool reserved = reserves && destroy_and_reserve(kind, handle, destroy);
+  if (!reserves) destroy();
+  ExpiredShells expired;
+  Registry registry(kind, handle);
+  settle(registry, retiring, result == CUDA_SUCCESS, expired);
+  if (reserved) keep_block(registry, kind, handle);
   return result;
 }
 
@@ -80,29 +67,27 @@ CUresult create_handle(Call& call, Kind kind, void** out, CUcontext context,
   constexpr int most_failed_reservations = 4;
   for (int failed_reservations = 0;;) {
     if (const CUresult result = call.forward(); result != CUDA_SUCCESS) return result;
+    void* handle = *out;
     const Moment& created = call.moment();
-    const auto record_newcomer = [&](Registry& registry, Record* owner) {
-      const bool is_orphan = owner == nullptr && kind != Kind::graph;
-      if (kind == Kind::stream) {
-        if (protecting() && failed_reservations < most_failed_reservations &&
-            registry.is_quarantined(kind, *out))
+    const auto record_newcomer = [&](Registry& registry, Record* branch) {
+      const bool is_orphan = branch == nullptr && kind != Kind::graph;
+      if (Record* older = registry.find_quarantined(kind, handle)) [[unlikely]] {
+        if (kind == Kind::stream) {
+          if (protecting() && failed_reservations < most_failed_reservations) return false;
+        } else if (!is_orphan && can_hold_shell(branch)) {
+          older->keep_shell(branch);
           return false;
-      } else if (!is_orphan && can_hold_shell(owner) &&
-                 registry.set_aside(kind, *out, owner != nullptr ? owner->ref() : Ref{})) {
-        return false;
+        }
       }
-      Record& record = registry.add(kind, *out, owner, created);
+      Record& record = registry.add(kind, handle, branch, created);
       initialize(record);
       if (is_orphan) registry.forget(record);
       return true;
     };
-    if (with_context(context, record_newcomer)) return CUDA_SUCCESS;
-    if (kind != Kind::stream) continue;
-    destroy_keeping_block(kind, *out,
-                          [&] { return DRIVER(cuStreamDestroy_v2)(static_cast<CUstream>(*out)); });
-    const Locked<Tracker> tracker;
-    const Record* older = tracker->registry.find(kind, *out);
-    if (older == nullptr || !older->has_shell) ++failed_reservations;
+    if (with_branch(context, kind, handle, record_newcomer)) return CUDA_SUCCESS;
+    if (kind == Kind::stream && !trade_for_block(static_cast<CUstream>(handle))) {
+      ++failed_reservations;
+    }
   }
 }
 
@@ -111,11 +96,9 @@ CUresult destroy_handle(Call& call, Kind kind, void* handle,
   const Death death = call.death();
   std::optional<Objection> objection;
   Ref retiring;
-  ExpiredShells expired;
-  bool kept = false;
   {
-    const Locked<Tracker> tracker;
-    Registry& registry = tracker->registry;
+    ExpiredShells expired;
+    Registry registry(kind, handle);
     if (Record* record = registry.find(kind, handle); record == nullptr) {
       // Unknown, so the driver's to judge.
     } else if (record->life != Life::live) {
@@ -123,47 +106,41 @@ CUresult destroy_handle(Call& call, Kind kind, void* handle,
       if (is_certainly_gone(*record) && record->death.circumstance == nullptr) {
         objection = object_to_dead(call, *record);
       }
-    } else if (Record* context = record->owner; may_be_shell(*record) && can_hold_shell(context)) {
+    } else if (Record* branch = record->owner; may_be_shell(*record) && can_hold_shell(branch)) {
       registry.retire(*record, death);
-      Registry::keep_shell(*record, context != nullptr ? context->ref() : Ref{});
-      expired.take_from(registry);
-      kept = true;
+      record->keep_shell(branch);
+      expired.take_from(registry.shard_of(*record));
+      return CUDA_SUCCESS;
     } else {
       retiring = registry.begin_retirement(*record, death);
     }
   }
   if (objection) return refuse(call, std::move(*objection));
-  if (kept) return CUDA_SUCCESS;
-  const auto forward = [&] { return call.forward(); };
-  const bool reserves =
-      (kind == Kind::stream || kind == Kind::graph) && retiring.record != nullptr && protecting();
-  const CUresult result = reserves ? destroy_keeping_block(kind, handle, forward) : forward();
-  settle_retirement(retiring, result == CUDA_SUCCESS);
-  return result;
+  if (retiring.record == nullptr) return call.forward();
+  return destroy_in_driver(call, kind, handle, retiring);
 }
 
 void settle_retirement(Ref retiring, bool freed) {
   if (retiring.record == nullptr) return;
   ExpiredShells expired;
-  const Locked<Tracker> tracker;
-  freed ? tracker->registry.finish_retirement(retiring)
-        : tracker->registry.cancel_retirement(retiring);
-  expired.take_from(tracker->registry);
+  Registry registry;
+  settle(registry, retiring, freed, expired);
 }
 
 bool is_quarantined(CUgraph graph) {
-  return Locked<Tracker>()->registry.is_quarantined(Kind::graph, graph);
+  return Registry(Kind::graph, graph).find_quarantined(Kind::graph, graph) != nullptr;
 }
 
 bool set_graph_aside(CUgraph graph) {
-  const bool kept = Locked<Tracker>()->registry.set_aside(Kind::graph, graph, {});
-  if (!kept) DRIVER(cuGraphDestroy)(graph);
-  return kept;
-}
-
-void destroy_shells_before_context_ends(const std::vector<Shell>& shells) {
-  for (const Shell& shell : shells) destroy(shell);
-  while (process_state<ShellsInTransit>().count != 0) std::this_thread::yield();
+  {
+    Registry registry(Kind::graph, graph);
+    if (Record* older = registry.find_quarantined(Kind::graph, graph)) {
+      older->keep_shell(nullptr);
+      return true;
+    }
+  }
+  DRIVER(cuGraphDestroy)(graph);
+  return false;
 }
 
 }  // namespace cuguard

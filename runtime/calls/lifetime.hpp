@@ -27,7 +27,4 @@ bool is_quarantined(CUgraph graph);
 // Keeps an empty graph as the shell at its address or, if that is not quarantined, destroys it.
 bool set_graph_aside(CUgraph graph);
 
-// Also waits for the shells that other threads are destroying, which may be in the same context.
-void destroy_shells_before_context_ends(const std::vector<Shell>& shells);
-
 }  // namespace cuguard

@@ -16,6 +16,11 @@ void revive(Registry& registry, Kind kind, const void* handle) {
   if (record != nullptr && record->life != Life::live) registry.forget(*record);
 }
 
+void revive(Kind kind, const void* handle) {
+  Registry registry(kind, handle);
+  revive(registry, kind, handle);
+}
+
 // Records a handle under `owner`; with no owner known, only makes sure that it passes through.
 Record* sight(Registry& registry, Kind kind, void* handle, Ref owner, const Moment& seen) {
   if (handle == nullptr) return nullptr;
@@ -38,20 +43,30 @@ Ref graph_of(const Call& call, Tracker& tracker) {
     const Record* record = tracker.registry.find_live(Kind::node, node);
     return record != nullptr && record->owner != nullptr ? record->owner->ref() : Ref{};
   }
-  const Capture* capture = tracker.captures.member(key_of(call.stream())).first;
+  const Capture* capture = tracker.captures->member(key_of(call.stream())).first;
   return capture != nullptr ? capture->graph : Ref{};
 }
 
-// Runs `work(registry, the node's Ref, now)` with the lock held.
+// Runs `work(registry, the node's Ref, now)` with every record locked.
 template <class Work>
 void with_node(Call& call, CUgraph graph, CUgraphNode node, Work work) {
   const Moment& seen = call.moment();
-  const Locked<Tracker> tracker;
-  Registry& registry = tracker->registry;
+  Registry registry;
   if (graph != nullptr) {
     sight(registry, Kind::node, node, ref_to_live(registry, Kind::graph, graph), seen);
   }
   work(registry, ref_to_live(registry, Kind::node, node), seen);
+}
+
+void note_added_node(Call& call, CUgraph graph, CUgraphNode node) {
+  const Moment& seen = call.moment();
+  Registry registry(Kind::graph, graph, node);
+  const Ref owner = ref_to_live(registry, Kind::graph, graph);
+  if (Record* record = owner.alive()) {
+    record->as<GraphState>().untouched = false;
+    record->as<GraphState>().has_added_nodes = true;
+  }
+  sight(registry, Kind::node, node, owner, seen);
 }
 
 // The node has taken `source` itself, or a copy of it.
@@ -94,7 +109,7 @@ bool is_moved(const CUgraphNodeParams& params) {
 
 }  // namespace
 
-void revive_node(CUgraphNode node) { revive(Locked<Tracker>()->registry, Kind::node, node); }
+void revive_node(CUgraphNode node) { revive(Kind::node, node); }
 
 CUresult track_nodes_handed_out(Call& call, absl::FunctionRef<CUresult()> proceed) {
   const Parameters& parameters = call.entry.parameters;
@@ -107,8 +122,12 @@ CUresult track_nodes_handed_out(Call& call, absl::FunctionRef<CUresult()> procee
 
   const CUresult result = proceed();
   // Only a node that is being added comes first; in third place it is the one blamed for an error.
-  const bool is_added =
-      parameters.roles[0] == Role::nodes_out && parameters.roles[1] == Role::graph;
+  if (parameters.roles[0] == Role::nodes_out && parameters.roles[1] == Role::graph) {
+    if (result == CUDA_SUCCESS && call.argument<CUgraphNode*>(0) != nullptr) {
+      note_added_node(call, call.argument<CUgraph>(1), *call.argument<CUgraphNode*>(0));
+    }
+    return result;
+  }
   if (!is_list && parameters.roles[0] != Role::nodes_out) {
     auto* blamed = call.first<CUgraphNode*>(Role::nodes_out);
     if (result != CUDA_SUCCESS && blamed != nullptr) revive_node(*blamed);
@@ -118,12 +137,8 @@ CUresult track_nodes_handed_out(Call& call, absl::FunctionRef<CUresult()> procee
 
   const std::size_t count = is_list ? std::min(room, *length) : 1;
   const Moment& seen = call.moment();
-  const Locked<Tracker> tracker;
-  const Ref graph = graph_of(call, *tracker);
-  if (Record* record = graph.alive(); record != nullptr && is_added) {
-    record->as<GraphState>().untouched = false;
-    record->as<GraphState>().has_added_nodes = true;
-  }
+  Tracker tracker;
+  const Ref graph = graph_of(call, tracker);
   for (std::size_t index = 0; index < parameters.count; ++index) {
     if (!receives_nodes(parameters.roles[index])) continue;
     auto* nodes = call.argument<CUgraphNode*>(index);
@@ -134,7 +149,7 @@ CUresult track_nodes_handed_out(Call& call, absl::FunctionRef<CUresult()> procee
     }
     if (nodes == nullptr) continue;
     for (CUgraphNode node : std::span(nodes, count)) {
-      sight(tracker->registry, Kind::node, node, graph, seen);
+      sight(tracker.registry, Kind::node, node, graph, seen);
     }
   }
   return result;
@@ -199,7 +214,7 @@ CUresult get_child_graph(Call& call, CUgraphNode node, CUgraph* child) {
 
 CUresult get_containing_graph(Call& call, CUgraphNode, CUgraph* graph) {
   const CUresult result = call.forward();
-  if (result == CUDA_SUCCESS) revive(Locked<Tracker>()->registry, Kind::graph, *graph);
+  if (result == CUDA_SUCCESS) revive(Kind::graph, *graph);
   return result;
 }
 

@@ -6,6 +6,7 @@
 #include "runtime/attention.hpp"
 #include "runtime/calls/contexts.hpp"
 #include "runtime/calls/patience.hpp"
+#include "runtime/capture/captures.hpp"
 #include "runtime/capture/watch.hpp"
 #include "runtime/driver.hpp"
 #include "runtime/gate/gate.hpp"
@@ -53,8 +54,8 @@ SyncOutcome apply_sync_mode(CUstream stream) {
   if (!capture::is_capturing(stream)) {
     work.stream = stream;
   } else {
-    const Locked<Tracker> tracker;
-    Member* member = tracker->captures.member(key_of(stream)).second;
+    const Locked<Captures> captures;
+    Member* member = captures->member(key_of(stream)).second;
     if (member != nullptr) work.event = std::exchange(member->earlier_work, nullptr);
   }
   const bool can_query = work.stream != nullptr || work.event != nullptr;

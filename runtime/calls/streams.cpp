@@ -46,10 +46,10 @@ CUresult destroy_stream(Call& call, CUstream stream) {
   CUresult result = CUDA_SUCCESS;
   if (sync.unfinished && sync.unfinished->stream != nullptr) {
     const Death death = call.death();
-    const Locked<Tracker> tracker;
-    Record* record = tracker->registry.find_live(Kind::stream, stream);
+    Registry registry(Kind::stream, stream);
+    Record* record = registry.find_live(Kind::stream, stream);
     if (record == nullptr) return CUDA_ERROR_INVALID_HANDLE;
-    tracker->registry.retire(*record, death);
+    registry.retire(*record, death);
   } else {
     result = retire_stream(call, stream);
   }

@@ -7,7 +7,7 @@
 #include "runtime/driver.hpp"
 #include "runtime/gate/gate.hpp"
 #include "runtime/registry/holdings.hpp"
-#include "runtime/tracker.hpp"
+#include "runtime/registry/registry.hpp"
 
 namespace cuguard::handlers {
 namespace {
@@ -16,6 +16,7 @@ namespace {
 struct Teardown {
   gate::Destructor destructor;
   Moment created;
+  CUuserObject handle = nullptr;
   Ref record;
 };
 
@@ -28,8 +29,8 @@ void tear_down(void* data) {
     const Death death = dropper != nullptr ? dropper->death("with its last reference")
                                            : Death{Moment::remember().timed(), "the driver",
                                                    "with its last reference"};
-    const Locked<Tracker> tracker;
-    if (Record* record = teardown->record.alive()) tracker->registry.retire(*record, death);
+    Registry registry(Kind::user_object, teardown->handle);
+    if (Record* record = teardown->record.alive()) registry.retire(*record, death);
   } catch (const std::bad_alloc&) {  // NOLINT(bugprone-empty-catch): the destructor matters more
   }
   const Call::HostCode host_code;
@@ -58,13 +59,13 @@ CUresult transfer(Call& call, CUuserObject object, CUgraph graph, Change change)
   Ref object_ref;
   Ref graph_ref;
   {
-    const Locked<Tracker> tracker;
-    Record* holder = graph != nullptr ? tracker->registry.find_live(Kind::graph, graph) : nullptr;
+    const Registry registry(Kind::user_object, object, graph);
+    Record* holder = graph != nullptr ? registry.find_live(Kind::graph, graph) : nullptr;
     if (holder != nullptr) {
       graph_ref = holder->ref();
       holder->as<GraphState>().untouched = false;
     }
-    if (Record* record = tracker->registry.find_live(Kind::user_object, object)) {
+    if (Record* record = registry.find_live(Kind::user_object, object)) {
       object_ref = record->ref();
       const std::uint64_t before = record->as<UserObjectState>().host_references;
       objection = change(*record, holder, 1);
@@ -74,7 +75,7 @@ CUresult transfer(Call& call, CUuserObject object, CUgraph graph, Change change)
   if (objection) return refuse(call, std::move(*objection));
   const CUresult result = call.forward();
   if (result != CUDA_SUCCESS) {
-    const Locked<Tracker> tracker;
+    const Registry registry;
     if (Record* record = object_ref.alive()) change(*record, graph_ref.alive(), -1);
   }
   return result;
@@ -100,10 +101,11 @@ CUresult create_user_object(Call& call, CUuserObject* object, void*& data, CUhos
   destructor = tear_down;
   if (const CUresult result = call.forward(); result != CUDA_SUCCESS) return result;
   Teardown& held_by_driver = *teardown.release();
-  const Locked<Tracker> tracker;
-  Record& record = tracker->registry.add(Kind::user_object, *object, nullptr, call.moment());
+  Registry registry(Kind::user_object, *object);
+  Record& record = registry.add(Kind::user_object, *object, nullptr, call.moment());
   record.as<UserObjectState>().host_references = references;
   record.death = {};
+  held_by_driver.handle = *object;
   held_by_driver.record = record.ref();
   return CUDA_SUCCESS;
 }

@@ -4,8 +4,8 @@
 
 #include "runtime/attention.hpp"
 #include "runtime/driver.hpp"
+#include "runtime/locked.hpp"
 #include "runtime/report/report.hpp"
-#include "runtime/tracker.hpp"
 
 namespace cuguard::capture {
 namespace {
@@ -21,12 +21,12 @@ bool is_capture_error(CUresult result) {
 // per-thread stream.
 std::optional<bool> is_invalid(Capture& capture) {
   {
-    const Locked<Tracker> tracker;
+    const Locked<Captures> captures;
     if (capture.closing || capture.members[0].key != key_of(capture.origin)) return std::nullopt;
     ++capture.pollers;
   }
   const auto status = driver::capture_status(capture.origin);
-  const Locked<Tracker> tracker;
+  const Locked<Captures> captures;
   --capture.pollers;
   if (status == CU_STREAM_CAPTURE_STATUS_ACTIVE) capture.unhooked_failure = {};
   return status == CU_STREAM_CAPTURE_STATUS_INVALIDATED;
@@ -52,8 +52,8 @@ void read_driver_log(void*, CUlogLevel, char* message, std::size_t length) try {
       Evidence::failed,
       fmt::format("{}, which failed with {}", name, text.substr(error + 1, from - error - 1)),
       Moment::now()};
-  const Locked<Tracker> tracker;
-  for (const CapturePtr& capture : tracker->captures.all()) {
+  const Locked<Captures> captures;
+  for (const CapturePtr& capture : captures->all()) {
     if (capture->unhooked_failure.evidence == Evidence::none) capture->unhooked_failure = culprit;
   }
 } catch (const std::bad_alloc&) {  // NOLINT(bugprone-empty-catch): the culprit stays unnamed
@@ -62,14 +62,14 @@ void read_driver_log(void*, CUlogLevel, char* message, std::size_t length) try {
 }  // namespace
 
 void accuse(Capture& capture, Culprit culprit) {
-  const Locked<Tracker> tracker;
+  const Locked<Captures> captures;
   if (capture.unhooked_failure.evidence != Evidence::none) culprit = capture.unhooked_failure;
   if (culprit.evidence > capture.culprit.evidence) capture.culprit = std::move(culprit);
 }
 
 std::vector<CapturePtr> unblamed_captures() {
-  const Locked<Tracker> tracker;
-  std::vector<CapturePtr> captures = tracker->captures.all();
+  const Locked<Captures> open;
+  std::vector<CapturePtr> captures = open->all();
   std::erase_if(captures, [](const CapturePtr& capture) {
     return capture->culprit.evidence != Evidence::none;
   });
@@ -108,7 +108,7 @@ void blame(const Call& call, CUresult result, const std::vector<CapturePtr>& sus
       if (culprit.evidence == Evidence::failed) report_invalidation(*capture, {});
     } else if (!invalid && is_capture_error(result)) {
       const Culprit culprit = as_culprit(call, result);
-      const Locked<Tracker> tracker;
+      const Locked<Captures> captures;
       if (capture->unhooked_failure.evidence == Evidence::none) capture->unhooked_failure = culprit;
     }
   }
@@ -117,7 +117,7 @@ void blame(const Call& call, CUresult result, const std::vector<CapturePtr>& sus
 void report_invalidation(Capture& capture, const Moment& ended) {
   Finding finding{Check::capture_invalidated, "", "the capture fails, as it would without cuguard"};
   {
-    const Locked<Tracker> tracker;
+    const Locked<Captures> captures;
     const Culprit& culprit = capture.culprit;
     if (culprit.evidence == Evidence::none || std::exchange(capture.reported, true)) return;
     finding.message = fmt::format("{} was invalidated by {}", capture.name(), culprit.description);

@@ -1,4 +1,4 @@
-// The captures in progress. Read and written with the tracker's lock held.
+// The captures in progress. Read and written through a Locked<Captures>.
 #pragma once
 
 #include <absl/container/btree_set.h>

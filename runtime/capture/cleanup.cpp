@@ -27,9 +27,9 @@ bool forbids(const Capture& capture, CUstreamCaptureMode thread_mode) {
 
 // Nothing if some capture holds kernels that were not seen being launched.
 std::optional<std::vector<CUfunction>> captured_kernels() {
-  const Locked<Tracker> tracker;
+  Tracker tracker;
   std::vector<CUfunction> kernels;
-  for (const CapturePtr& capture : tracker->captures.all()) {
+  for (const CapturePtr& capture : tracker.captures->all()) {
     Record* graph = capture->graph.alive();
     if (graph == nullptr || graph->root_graph().as<GraphState>().has_added_nodes)
       return std::nullopt;
@@ -75,8 +75,8 @@ CUresult capture::clean_up(Call& call, absl::FunctionRef<bool()> is_harmless,
   std::optional<driver::RelaxedCaptureMode> relaxed(std::in_place);
   CapturePtr victim;
   if (relaxed->entered()) {
-    const Locked<Tracker> tracker;
-    for (const CapturePtr& capture : tracker->captures.all()) {
+    const Locked<Captures> captures;
+    for (const CapturePtr& capture : captures->all()) {
       if (forbids(*capture, relaxed->host_mode())) victim = capture;
     }
   }

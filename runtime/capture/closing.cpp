@@ -19,17 +19,17 @@ using namespace capture;
 constexpr const char* by_failed_capture = "when its capture failed";
 
 CapturePtr capture_begun_on(CUstream stream) {
-  const Locked<Tracker> tracker;
-  const auto [capture, member] = tracker->captures.member(key_of(stream));
-  return capture != nullptr && member == capture->members.data() ? tracker->captures.share(capture)
+  const Locked<Captures> captures;
+  const auto [capture, member] = captures->member(key_of(stream));
+  return capture != nullptr && member == capture->members.data() ? captures->share(capture)
                                                                  : nullptr;
 }
 
 template <class Predicate>
 std::vector<CapturePtr> captures_where(Predicate predicate) {
-  const Locked<Tracker> tracker;
-  std::vector<CapturePtr> captures = tracker->captures.all();
-  std::erase_if(captures, [&](const CapturePtr& each) { return !predicate(*tracker, *each); });
+  Tracker tracker;
+  std::vector<CapturePtr> captures = tracker.captures->all();
+  std::erase_if(captures, [&](const CapturePtr& each) { return !predicate(tracker, *each); });
   return captures;
 }
 
@@ -37,7 +37,7 @@ std::vector<CapturePtr> captures_where(Predicate predicate) {
 CaptureFacts begin_closing(Capture& capture, bool abandoned) {
   CaptureFacts facts{.abandoned = abandoned};
   for (;; std::this_thread::yield()) {
-    const Locked<Tracker> tracker;
+    Tracker tracker;
     capture.closing = true;
     if (capture.pollers != 0) continue;
     facts.cancelled = capture.cancelled;
@@ -47,7 +47,7 @@ CaptureFacts begin_closing(Capture& capture, bool abandoned) {
         capture.mode != CU_STREAM_CAPTURE_MODE_RELAXED && capture.began.tid != os::thread_id();
     if (Record* graph = capture.graph.alive()) {
       facts.nested = graph->owner != nullptr;
-      facts.fragile = is_fragile(*tracker, *graph);
+      facts.fragile = is_fragile(tracker, *graph);
       facts.cancelled |= facts.nested && graph->root_graph().as<GraphState>().disposal_pending;
     }
     break;
@@ -63,8 +63,8 @@ enum class GraphFate { handed_over, freed };
 void forget_capture(Capture& capture) {
   std::vector<CUevent> markers;
   {
-    const Locked<Tracker> tracker;
-    tracker->captures.end(capture);
+    const Locked<Captures> captures;
+    captures->end(capture);
     for (Member& member : capture.members) {
       if (member.earlier_work != nullptr) markers.push_back(std::exchange(member.earlier_work, {}));
     }
@@ -79,10 +79,10 @@ void end_in_driver(Capture& capture, const Death& death, bool should_succeed,
   // it: so the parent is looked up first.
   Ref owner;
   const auto begin_retirement = [&] {
-    const Locked<Tracker> tracker;
+    Tracker tracker;
     if (Record* graph = capture.graph.alive()) {
       if (graph->owner != nullptr) owner = graph->owner->ref();
-      tracker->registry.begin_retirement(*graph, death);
+      tracker.registry.begin_retirement(*graph, death);
     }
   };
   // Marking walks the whole graph, which a program that captures into it piece by piece would feel.
@@ -91,12 +91,12 @@ void end_in_driver(Capture& capture, const Death& death, bool should_succeed,
   const bool freed = fate == GraphFate::freed;
   if (freed && should_succeed) begin_retirement();
   if (freed && owner.record != nullptr) {
-    const Locked<Tracker> tracker;
+    Tracker tracker;
     if (Record* node = owner.alive()) note_failed_child(*node, death, true);
   }
   if (freed || !should_succeed) settle_retirement(capture.graph, freed);
   if (fate) return forget_capture(capture);
-  const Locked<Tracker> tracker;
+  const Locked<Captures> captures;
   capture.closing = false;
 }
 
@@ -123,7 +123,7 @@ void end_gently(Capture& capture, CaptureEnd plan, const Death& death) {
   const bool ended = plan == CaptureEnd::end_intact && end_intact(capture);
   if (ended) forget_capture(capture);
   {
-    const Locked<Tracker> tracker;
+    Tracker tracker;
     capture.withheld = !ended;
     if (!ended) attention::set(attention::capture_failed_unseen_by_driver, true);
     Record* graph = capture.graph.alive();
@@ -201,7 +201,7 @@ CUresult capture::destroy_member(Call& call, CUstream stream,
                                  absl::FunctionRef<CUresult()> destroy) {
   const CapturePtr capture = capture_begun_on(stream);
   if (capture == nullptr) {
-    Locked<Tracker>()->captures.leave(key_of(stream));
+    Locked<Captures>()->leave(key_of(stream));
     return destroy();
   }
   const CaptureFacts facts = begin_closing(*capture, true);
@@ -221,10 +221,10 @@ CUresult capture::destroy_member(Call& call, CUstream stream,
   }
   if (capture->withheld) {
     const Death stream_death = call.death();
-    const Locked<Tracker> tracker;
+    Tracker tracker;
     capture->origin_destroyed = true;
-    Record* record = tracker->registry.find_live(Kind::stream, stream);
-    if (record != nullptr) tracker->registry.retire(*record, stream_death);
+    Record* record = tracker.registry.find_live(Kind::stream, stream);
+    if (record != nullptr) tracker.registry.retire(*record, stream_death);
   }
   if (facts.nested || facts.fragile) finish_deferred_work();
   return result;
@@ -250,7 +250,7 @@ void capture::context_ended(Call& call, CUcontext context) {
   for (const CapturePtr& capture : captures_where(is_there)) {
     if (!capture->withheld) report_abandoned(*capture, "its context ended", Moment::now());
     {
-      const Locked<Tracker> tracker;
+      const Locked<Captures> captures;
       capture->closing = true;
       for (Member& member : capture->members) member.earlier_work = nullptr;
     }

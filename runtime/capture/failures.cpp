@@ -13,7 +13,7 @@ void report_unjoined(Capture& capture) {
   Finding finding{Check::capture_unjoined, "", "the capture fails, and its graph is freed"};
   finding.stacks = {{"ended", Moment::now()}};
   {
-    const Locked<Tracker> tracker;
+    const Locked<Captures> captures;
     constexpr std::size_t most_named = 32;
     const std::vector<const Member*> forks = capture.unjoined_forks();
     std::vector<std::string> names;
@@ -54,8 +54,8 @@ void report_abandoned(Capture& capture, const char* how, const Moment& moment) {
 void report_endless_captures() {
   std::vector<CapturePtr> endless;
   {
-    const Locked<Tracker> tracker;
-    for (const CapturePtr& capture : tracker->captures.all()) {
+    Tracker tracker;
+    for (const CapturePtr& capture : tracker.captures->all()) {
       Record* graph = capture->graph.alive();
       if (capture->withheld && graph != nullptr && graph->as<GraphState>().has_freed_child &&
           !std::exchange(capture->reported_endless, true)) {

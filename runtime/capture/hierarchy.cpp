@@ -11,23 +11,22 @@
 namespace cuguard::capture {
 namespace {
 
-// Guarded by the tracker's lock.
+// Guarded by the captures' lock.
 struct PendingDisposals {
   std::vector<Ref> roots;
 };
 
-// Spares every graph's destroy a look under the lock until some capture into a child has failed.
 constinit std::atomic<bool> any_child_failed{false};
 
 Capture* capture_below(Tracker& tracker, const Record& graph) {
-  for (const CapturePtr& capture : tracker.captures.all()) {
+  for (const CapturePtr& capture : tracker.captures->all()) {
     if (is_nested_in(capture->graph.alive(), &graph)) return capture.get();
   }
   return nullptr;
 }
 
 bool is_captured_into(Tracker& tracker, const Record& graph) {
-  return std::ranges::any_of(tracker.captures.all(), [&](const CapturePtr& capture) {
+  return std::ranges::any_of(tracker.captures->all(), [&](const CapturePtr& capture) {
     return capture->graph.alive() == &graph;
   });
 }
@@ -58,21 +57,21 @@ bool try_to_dispose(Ref ref) {
   std::vector<Release> releases;
   CUgraph freeable = nullptr;
   {
-    const Locked<Tracker> tracker;
+    Tracker tracker;
     Record* root = ref.alive();
     if (root == nullptr || root->life != Life::live) return true;
     const bool beyond_saving = root->as<GraphState>().has_freed_child;
-    if (capture_below(*tracker, *root) != nullptr && !beyond_saving) return false;
+    if (capture_below(tracker, *root) != nullptr && !beyond_saving) return false;
     if (beyond_saving) {
       releases = references_in(*root);
-    } else if (is_captured_into(*tracker, *root)) {
+    } else if (is_captured_into(tracker, *root)) {
       return false;
     } else {
       freeable = static_cast<CUgraph>(root->handle);
     }
     // Its captures, if any, still need the records.
-    if (capture_below(*tracker, *root) == nullptr && !is_captured_into(*tracker, *root)) {
-      tracker->registry.begin_retirement(*root, Death(root->death));
+    if (capture_below(tracker, *root) == nullptr && !is_captured_into(tracker, *root)) {
+      tracker.registry.begin_retirement(*root, Death(root->death));
     }
   }
   for (const auto& [graph, object, count] : releases) {
@@ -80,7 +79,7 @@ bool try_to_dispose(Ref ref) {
   }
   if (freeable != nullptr) DRIVER(cuGraphDestroy)(freeable);
   settle_retirement(ref, true);
-  const Locked<Tracker> tracker;
+  const Registry registry;
   return ref.alive() == nullptr;
 }
 
@@ -100,16 +99,18 @@ void note_failed_child(Record& node, const Death& death, bool freed) {
   }
 }
 
+bool has_any_child_failed() { return any_child_failed; }
+
 void dispose_of(Ref root) {
   if (try_to_dispose(root)) return;
-  const Locked<Tracker> tracker;
+  const Locked<Captures> captures;
   process_state<PendingDisposals>().roots.push_back(root);
 }
 
 void dispose_of_pending() {
   std::vector<Ref> roots;
   {
-    const Locked<Tracker> tracker;
+    const Locked<Captures> captures;
     roots.swap(process_state<PendingDisposals>().roots);
   }
   for (const Ref& root : roots) dispose_of(root);
@@ -122,14 +123,14 @@ std::optional<CUresult> destroy_fragile_graph(Call& call, CUgraph graph) {
   std::optional<Finding> abandonment;
   Ref root;
   {
-    const Locked<Tracker> tracker;
-    Record* record = tracker->registry.find_live(Kind::graph, graph);
+    Tracker tracker;
+    Record* record = tracker.registry.find_live(Kind::graph, graph);
     if (record == nullptr || record->owner != nullptr) return std::nullopt;
     if (record->as<GraphState>().disposal_pending) {
       objection = object_to_dead(call, *record);
-    } else if (!is_fragile(*tracker, *record) || is_captured_into(*tracker, *record)) {
+    } else if (!is_fragile(tracker, *record) || is_captured_into(tracker, *record)) {
       return std::nullopt;
-    } else if (Capture* inner = capture_below(*tracker, *record)) {
+    } else if (Capture* inner = capture_below(tracker, *record)) {
       abandonment = {Check::capture_abandoned,
                      fmt::format("{} was destroyed during {}, which goes into a child of it",
                                  record->name(), inner->name()),
@@ -157,10 +158,10 @@ std::optional<CUresult> refuse_to_free_captured_child(Call& call, CUgraphNode no
   if (!attention::on(attention::capturing)) return std::nullopt;
   std::optional<Objection> objection;
   {
-    const Locked<Tracker> tracker;
-    const Record* owner = tracker->registry.find_live(Kind::node, node);
+    Tracker tracker;
+    const Record* owner = tracker.registry.find_live(Kind::node, node);
     if (owner == nullptr) return std::nullopt;
-    for (const CapturePtr& capture : tracker->captures.all()) {
+    for (const CapturePtr& capture : tracker.captures->all()) {
       const Record* above = capture->graph.alive();
       while (above != nullptr && above != owner) above = above->owner;
       if (above == nullptr) continue;

@@ -16,6 +16,9 @@ bool is_fragile(Tracker& tracker, Record& graph);
 // A capture into a child of `node` has failed, and the driver has freed it or not. Lock held.
 void note_failed_child(Record& node, const Death& death, bool freed);
 
+// Needs no lock, and spares one until it is true.
+bool has_any_child_failed();
+
 // Gets rid of a root graph as soon as that is safe. One that can never be freed is leaked, and its
 // user objects are released.
 void dispose_of(Ref root);

@@ -7,6 +7,7 @@
 #include "runtime/calls/stream_sync.hpp"
 #include "runtime/capture/blame.hpp"
 #include "runtime/driver.hpp"
+#include "runtime/tracker.hpp"
 
 namespace cuguard {
 namespace {
@@ -27,9 +28,9 @@ bool cancel_nested_captures(const Call& call) {
   if (context == nullptr) context = driver::current_context();
   std::vector<CapturePtr> cancelled;
   {
-    const Locked<Tracker> tracker;
-    for (const CapturePtr& inner : tracker->captures.all()) {
-      for (const CapturePtr& outer : tracker->captures.all()) {
+    Tracker tracker;
+    for (const CapturePtr& inner : tracker.captures->all()) {
+      for (const CapturePtr& outer : tracker.captures->all()) {
         if (inner->context == context && is_nested_in(inner->graph.alive(), outer->graph.alive())) {
           cancelled.insert(cancelled.end(), {outer, inner});
         }
@@ -40,7 +41,7 @@ bool cancel_nested_captures(const Call& call) {
   const Culprit culprit = capture::as_culprit(call, CUDA_ERROR_STREAM_CAPTURE_UNSUPPORTED);
   for (const CapturePtr& capture : cancelled) {
     {
-      const Locked<Tracker> tracker;
+      const Locked<Captures> captures;
       capture->cancelled = true;
       attention::set(attention::capture_failed_unseen_by_driver, true);
       if (capture->culprit.evidence == Culprit::Evidence::none) capture->culprit = culprit;
@@ -60,28 +61,27 @@ CUresult fork(Call& call, CUstream stream, absl::FunctionRef<CUresult()> proceed
   }
   member.name = stream_name(stream, facts_of(stream).number);
   member.forked = call.moment();
-  Locked<Tracker>()->captures.wait_for_event(call.first<CUevent>(Role::event), std::move(member));
+  Locked<Captures>()->wait_for_event(call.first<CUevent>(Role::event), std::move(member));
   return result;
 }
 
 void note_operation(Call& call, StreamKey key) {
   const Effect effect = call.entry.effect;
   {
-    const Locked<Tracker> tracker;
-    Captures& captures = tracker->captures;
+    const Locked<Captures> captures;
     if (effect == Effect::record_event)
-      return captures.record_event(call.first<CUevent>(Role::event), key);
-    const auto [capture, member] = captures.member(key);
+      return captures->record_event(call.first<CUevent>(Role::event), key);
+    const auto [capture, member] = captures->member(key);
     if (member == nullptr) return;
     if (effect == Effect::wait_event)
-      return captures.wait_for_event(call.first<CUevent>(Role::event), {key});
+      return captures->wait_for_event(call.first<CUevent>(Role::event), {key});
     capture->add_operation(*member, call.first<CUfunction>(Role::function));
     if (member == capture->members.data()) return;
   }
   // Only a fork can be left unjoined, so only a fork's operations pay for a stack.
   const Moment& now = call.moment();
-  const Locked<Tracker> tracker;
-  if (Member* fork = tracker->captures.member(key).second) {
+  const Locked<Captures> captures;
+  if (Member* fork = captures->member(key).second) {
     fork->last_operation = now;
     fork->last_call = call.entry.name;
   }
@@ -104,12 +104,12 @@ CUresult begin(Call& call, CUstreamCaptureMode mode, absl::FunctionRef<CUresult(
   capture->mode = mode;
   capture->context = facts.context;
   capture->began = call.moment();
-  const Locked<Tracker> tracker;
-  if (Record* graph = graph_of(tracker->registry)) {
+  Tracker tracker;
+  if (Record* graph = graph_of(tracker.registry)) {
     graph->as<GraphState>().untouched = false;
     capture->graph = graph->ref();
   }
-  tracker->captures.begin(capture, std::move(origin));
+  tracker.captures->begin(capture, std::move(origin));
   return CUDA_SUCCESS;
 }
 
@@ -127,9 +127,9 @@ CUresult begin_into(Call& call, CUgraph graph, CUstreamCaptureMode mode) {
 }
 
 bool has_strict_outer_capture(CUgraph graph, CUstreamCaptureMode mode) {
-  const Locked<Tracker> tracker;
-  const Record* record = tracker->registry.find_live(Kind::graph, graph);
-  return std::ranges::any_of(tracker->captures.all(), [&](const CapturePtr& outer) {
+  Tracker tracker;
+  const Record* record = tracker.registry.find_live(Kind::graph, graph);
+  return std::ranges::any_of(tracker.captures->all(), [&](const CapturePtr& outer) {
     return outer->mode == mode && outer->began.tid == os::thread_id() &&
            is_nested_in(record, outer->graph.alive());
   });
@@ -140,7 +140,7 @@ bool has_strict_outer_capture(CUgraph graph, CUstreamCaptureMode mode) {
 bool capture::is_capturing(CUstream stream) {
   if (const auto status = driver::capture_status(stream))
     return status != CU_STREAM_CAPTURE_STATUS_NONE;
-  return Locked<Tracker>()->captures.member(key_of(stream)).first != nullptr;
+  return Locked<Captures>()->member(key_of(stream)).first != nullptr;
 }
 
 CUresult capture::watch(Call& call, absl::FunctionRef<CUresult()> proceed) {
@@ -152,14 +152,14 @@ CUresult capture::watch(Call& call, absl::FunctionRef<CUresult()> proceed) {
   bool will_fork = false;
   if (effect == Effect::wait_event || effect == Effect::order ||
       attention::on(attention::capture_failed_unseen_by_driver)) {
-    const Locked<Tracker> tracker;
-    const Capture* capture = tracker->captures.member(key).first;
+    const Locked<Captures> captures;
+    const Capture* capture = captures->member(key).first;
     is_member = capture != nullptr;
     if (is_member && in_stream && (capture->cancelled || capture->withheld)) {
       return CUDA_ERROR_STREAM_CAPTURE_INVALIDATED;
     }
     will_fork = !is_member && effect == Effect::wait_event &&
-                tracker->captures.was_recorded_in_capture(call.first<CUevent>(Role::event));
+                captures->was_recorded_in_capture(call.first<CUevent>(Role::event));
   }
   if (effect == Effect::sync_context && protecting() && cancel_nested_captures(call)) {
     return CUDA_ERROR_STREAM_CAPTURE_UNSUPPORTED;
@@ -182,8 +182,8 @@ CUresult capture::watch(Call& call, absl::FunctionRef<CUresult()> proceed) {
   // The host may not live to end the capture.
   CapturePtr own;
   {
-    const Locked<Tracker> tracker;
-    own = tracker->captures.share(tracker->captures.member(key).first);
+    const Locked<Captures> captures;
+    own = captures->share(captures->member(key).first);
   }
   if (own != nullptr) report_invalidation(*own, {});
   return result;
@@ -230,9 +230,8 @@ CUresult begin_capture_to_graph(Call& call, CUstream, CUgraph graph) {
 CUresult begin_recapture(Call& call, CUstream, CUstreamCaptureMode mode, CUgraph graph) {
   distrust_freed_addresses();
   {
-    const Locked<Tracker> tracker;
-    Record* record = tracker->registry.find_live(Kind::graph, graph);
-    if (record != nullptr) tracker->registry.forget(*record);
+    Registry registry(Kind::graph, graph);
+    if (Record* record = registry.find_live(Kind::graph, graph)) registry.forget(*record);
   }
   return begin_into(call, graph, mode);
 }

@@ -31,9 +31,7 @@ CUcontext context_of(const Call& call) {
 }
 
 Clock end_of_context(CUcontext context) {
-  const ContextState device = with_context(context, [](Registry&, Record* record) {
-    return record != nullptr ? record->as<ContextState>() : ContextState{};
-  });
+  const ContextState device = facts_of(context).device;
   return Locked<Model>()->timelines.end_of(context, device);
 }
 

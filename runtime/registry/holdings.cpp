@@ -14,9 +14,8 @@ void copy_holdings(Record& copy, Record& source) {
   for_each_in_tree(source, [&](Record& graph) {
     if (graph.kind != Kind::graph) return;
     for (const auto& [generation, held] : graph.as<GraphState>().holdings) {
-      Record* object = held.object.alive();
-      if (object == nullptr) continue;
-      Holding& copied = holding_of(copy, *object);
+      Holding& copied = copy.as<GraphState>().holdings[generation];
+      copied.object = held.object;
       (&graph == &source ? copied.count : copied.in_unseen_children) += held.count;
       copied.in_unseen_children += held.in_unseen_children;
     }

@@ -5,6 +5,12 @@
 
 namespace cuguard {
 
+void Record::keep_shell(Record* branch) {
+  has_shell = true;
+  shell_is_block = false;
+  state = branch != nullptr ? branch->ref() : Ref{};
+}
+
 Record* Record::parent_graph() const {
   if (owner == nullptr || kind == Kind::node) return owner;
   return owner->owner;
@@ -17,9 +23,9 @@ Record& Record::root_graph() {
 }
 
 std::string Record::name() const {
-  constexpr std::array<const char*, kind_count> kinds{
-      "stream", "event", "graph", "node", "executable graph", "user object", "context"};
-  return fmt::format("{} #{}", kinds[static_cast<std::size_t>(kind)], number);
+  constexpr std::array<const char*, mortal_kind_count> kinds{
+      "stream", "event", "graph", "node", "executable graph", "user object"};
+  return fmt::format("{} #{}", kinds.at(static_cast<std::size_t>(kind)), number);
 }
 
 }  // namespace cuguard

@@ -1,4 +1,4 @@
-// What is known of one handle. Records are read and written with the tracker's lock held.
+// What is known of one handle. Records are read and written through a Registry.
 #pragma once
 
 #include <absl/container/btree_map.h>
@@ -12,8 +12,20 @@
 
 namespace cuguard {
 
-enum class Kind : std::uint8_t { stream, event, graph, node, executable, user_object, context };
-constexpr std::size_t kind_count = 7;
+// A branch is no handle: it stands for its context in one shard of the registry.
+enum class Kind : std::uint8_t {
+  stream,
+  event,
+  graph,
+  node,
+  executable,
+  user_object,
+  context,
+  branch
+};
+constexpr std::size_t kind_count = 8;
+// Those before contexts are remembered when dead.
+constexpr std::size_t mortal_kind_count = 6;
 
 // A retiring handle is inside a driver call that may free it, so its address may be reissued at
 // any instant.
@@ -82,7 +94,7 @@ struct ContextState {
 
 struct Record {
   void* handle = nullptr;
-  std::uint64_t generation = 0;  // unique and rising; 0 while the storage is unused
+  std::uint64_t generation = 0;  // unique, and rising within a shard; 0 while unused
   std::uint32_t number = 0;      // the 7 of "stream #7"
   Kind kind = Kind::stream;
   Life life = Life::live;
@@ -91,7 +103,8 @@ struct Record {
   bool shell_is_block : 1 = false;
 
   Record* next_in_bucket = nullptr;
-  // A context owns streams, events and executable graphs; a graph, its nodes; a node, its graphs.
+  // A context owns its branches, and they its streams, events and executable graphs. A graph owns
+  // its nodes, and a node its graphs.
   Record* owner = nullptr;
   Record* first_owned = nullptr;
   Record* next_sibling = nullptr;
@@ -99,7 +112,7 @@ struct Record {
 
   Moment created;
   Death death;
-  // For a shell, the Ref of the context that it lives in.
+  // For a shell, the Ref of the branch that it lives in.
   std::variant<std::monostate, StreamState, EventState, GraphState, UserObjectState, ContextState,
                Ref>
       state;
@@ -109,6 +122,9 @@ struct Record {
   State& as() {
     return std::get<State>(state);
   }
+  // For a quarantined record: its address is now occupied by an object, or by a heap block.
+  void keep_shell(Record* branch);
+  void keep_block() { has_shell = shell_is_block = true; }
   // The graph that holds this node or child graph; null for a root.
   Record* parent_graph() const;
   Record& root_graph();

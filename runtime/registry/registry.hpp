@@ -1,32 +1,29 @@
-// The handles of this process, scoped as the driver owns them. It takes no lock and never calls
-// the driver.
+// The handles of this process, scoped as the driver owns them, and locked for as long as a Registry
+// object lives. That is never across a driver call, a report or the host's code.
 //
 // The driver reuses a freed address at once, so an address only finds a record, and the newest
 // claim to an address wins. Whatever was begun on an older record goes on through its Ref, which
 // no longer resolves.
 #pragma once
 
-#include <array>
-#include <deque>
-#include <vector>
-
-#include "runtime/registry/record.hpp"
+#include "runtime/registry/shards.hpp"
 
 namespace cuguard {
 
-// What is kept at an address only so that it is not reissued.
-struct Shell {
-  Kind kind = Kind::stream;
-  void* handle = nullptr;
-  bool is_block = false;  // of the heap, and not an event or empty graph of the driver's
-};
-
 class Registry {
  public:
-  // Destroyed streams, events and root graphs of each kind whose addresses are kept back.
-  static constexpr std::size_t quarantine_size = 256;
-  // Other dead handles of each kind that are remembered, beyond those of the latest retirement.
-  static constexpr std::size_t graveyard_size = 16384;
+  // Locks every record. Only then may a context be changed.
+  explicit Registry(Shards& shards = process_state<Shards>()) : shards_(shards) {
+    shards_.lock_all();
+  }
+  // Locks the records at these addresses, with those above and below them: in one shard, unless
+  // they reach into another. No other address may be asked about, and no other Ref resolved.
+  // Graphs and nodes above or below are reached only if `kind` is one of the two.
+  Registry(Kind kind, const void* handle, const void* other = nullptr,
+           Shards& shards = process_state<Shards>());
+  ~Registry();
+  Registry(const Registry&) = delete;
+  Registry& operator=(const Registry&) = delete;
 
   Record* find(Kind kind, const void* handle) const;
   Record* find_live(Kind kind, const void* handle) const;
@@ -38,6 +35,10 @@ class Registry {
   Record& sight(Kind kind, void* handle, Record& owner, const Moment& seen);
   void change_owner(Record& record, Record& owner);
 
+  // The branch of a context that would own `handle`. Adding one needs every lock.
+  Record* find_branch(CUcontext context, const void* handle) const;
+  void add_branch(Record& context, const void* handle);
+
   // Around a driver call that frees the record and all that it owns.
   Ref begin_retirement(Record& record, const Death& death);
   void cancel_retirement(Ref ref);
@@ -46,54 +47,33 @@ class Registry {
   // For a handle whose fate is not known: it and all that it owns pass through from now on.
   void forget(Record& record);
 
-  // Keeps the object at a quarantined record's address alive in `context`.
-  static void keep_shell(Record& record, Ref context);
-  // For an address that the driver has evidently freed.
-  bool is_quarantined(Kind kind, const void* freed);
-  // Whether a newcomer has landed on a quarantined address and so must become its shell.
-  bool set_aside(Kind kind, const void* newcomer, Ref context);
-  // The same for a heap block at the address of a handle that was just destroyed.
-  bool keep_block(Kind kind, const void* block);
-  // The caller destroys these, with the lock released. The first has no handle if none has expired.
-  Shell take_expired_shell(bool may_be_graph);
-  bool has_expired_shells() const { return !expired_.empty(); }
-  std::vector<Shell> take_shells_in(const Record& context);
+  // The record of an address that the driver has evidently freed, if it must not be reissued.
+  Record* find_quarantined(Kind kind, const void* freed);
 
+  Shard& shard_of(const Record& record) const;
+  // Each locked shard.
   template <class Visit>
-  void for_each(Visit visit) {
-    for (Record& record : storage_) {
-      if (record.generation != 0) visit(record);
-    }
+  void for_each_shard(Visit visit) const {
+    if (only_ != nullptr) return visit(*only_);
+    for (const auto& shard : shards_.all()) visit(*shard);
+  }
+  template <class Visit>
+  void for_each(Visit visit) const {
+    for_each_shard([&](Shard& shard) { shard.for_each(visit); });
   }
 
  private:
-  struct Dead {
-    std::array<Ref, quarantine_size> quarantine;
-    std::size_t next_place = 0;
-    std::deque<Ref> graveyard;
-    std::size_t graves = 0;  // cheaper than the deque's own count
-
-    void add_grave(Record& record) {
-      graveyard.push_back(record.ref());
-      ++graves;
-    }
-  };
-
-  std::size_t bucket_of(const void* handle) const;
-  void grow_index();
+  Shard* shard_at(const void* handle) const;
+  void count_crossing(const Record& record, int step);
+  void attach(Record& record, Record& owner);
+  void detach(Record& record);
   template <class Visit>
   void dismantle(Record& root, Visit visit);
-  void trim_graveyard(Kind kind);
   void bury(Record& record, bool is_root);
-  void release(Record& record);
+  void bury_tree(Record& root);
 
-  std::deque<Record> storage_;
-  Record* unused_ = nullptr;
-  std::vector<Record*> buckets_ = std::vector<Record*>(4096);
-  std::uint64_t last_generation_ = 0;
-  std::array<std::uint32_t, kind_count> last_number_{};
-  std::array<Dead, kind_count> dead_;
-  std::vector<Shell> expired_;
+  Shards& shards_;
+  Shard* only_ = nullptr;
 };
 
 }  // namespace cuguard

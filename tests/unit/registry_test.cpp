@@ -4,7 +4,6 @@
 #include <random>
 #include <span>
 
-#include "runtime/registry/dead_filter.hpp"
 #include "runtime/registry/holdings.hpp"
 #include "tests/unit/catch.hpp"
 
@@ -14,7 +13,8 @@ namespace {
 void* at(std::uintptr_t address) { return reinterpret_cast<void*>(address * 64); }
 
 struct Graphs {
-  Registry registry;
+  std::unique_ptr<Shards> shards = std::make_unique<Shards>();
+  Registry registry{*shards};
 
   Record& root(std::uintptr_t address) {
     return registry.add(Kind::graph, at(address), nullptr, {});
@@ -129,20 +129,21 @@ TEST_CASE_METHOD(Graphs, "a copy counts its children's references apart from its
 }
 
 TEST_CASE_METHOD(Graphs, "a shell expires after exactly the quarantine's size") {
-  for (std::uintptr_t address = 1; address <= Registry::quarantine_size + 1; ++address) {
-    CHECK(registry.take_expired_shell(true).handle == nullptr);
+  const std::vector<Shell>& expired = shards->all()[0]->expired;
+  for (std::uintptr_t address = 1; address <= Shard::quarantine_size + 1; ++address) {
+    CHECK(expired.empty());
     Record& stream = registry.add(Kind::stream, at(address), nullptr, {});
     registry.retire(stream, {});
-    Registry::keep_shell(stream, {});
+    stream.keep_block();
   }
-  CHECK(registry.take_expired_shell(true).handle == at(1));
+  REQUIRE(expired.size() == 1);
+  CHECK(expired[0].handle == at(1));
   CHECK(registry.find(Kind::stream, at(1)) == nullptr);
-  CHECK(registry.set_aside(Kind::stream, at(2), {}));
-  CHECK_FALSE(registry.set_aside(Kind::stream, at(1), {}));
+  CHECK(registry.find_quarantined(Kind::stream, at(2)) != nullptr);
 }
 
 TEST_CASE_METHOD(Graphs, "one large retirement is remembered whole, and later trimmed") {
-  constexpr std::uintptr_t count = 2 * Registry::graveyard_size;
+  constexpr std::uintptr_t count = 2 * Shard::graveyard_size;
   Record& large = root(1);
   for (std::uintptr_t address = 1; address <= count; ++address) node(large, address);
   registry.retire(large, {});
@@ -153,7 +154,7 @@ TEST_CASE_METHOD(Graphs, "one large retirement is remembered whole, and later tr
   };
   CHECK(dead_nodes() == count);
   registry.retire(node(root(2), count + 1), {});
-  CHECK(dead_nodes() == Registry::graveyard_size + 1);
+  CHECK(dead_nodes() == Shard::graveyard_size + 1);
 }
 
 TEST_CASE_METHOD(Graphs, "under seeded address reuse, the latest claim to an address always wins") {
@@ -174,7 +175,7 @@ TEST_CASE_METHOD(Graphs, "under seeded address reuse, the latest claim to an add
     const Record* found = registry.find(Kind::graph, at(address + 1));
     REQUIRE(found == latest[address].get());
     if (found != nullptr && found->life == Life::dead) {
-      REQUIRE(dead_filter.may_hold(Kind::graph, found->handle));
+      REQUIRE(shards->at(found->handle)->may_be_dead(Kind::graph, found->handle));
     }
   }
 }

@@ -1,0 +1,27 @@
+// Gets rid of the shells that are no longer needed, with no lock held while the driver is called.
+#pragma once
+
+#include "runtime/registry/registry.hpp"
+
+namespace cuguard {
+
+// Takes the first with the lock held, and destroys all when it goes out of scope after the lock.
+class ExpiredShells {
+ public:
+  ExpiredShells() = default;
+  ~ExpiredShells();
+  ExpiredShells(const ExpiredShells&) = delete;
+  ExpiredShells& operator=(const ExpiredShells&) = delete;
+
+  void take_from(Shard& shard);
+
+ private:
+  Shard* shard_ = nullptr;
+  Shell shell_;
+  bool has_more_ = false;
+};
+
+// For a context that can get no new shells. Also waits for those that other threads are destroying.
+void destroy_shells_in(Ref context);
+
+}  // namespace cuguard
