@@ -14,19 +14,29 @@ namespace cuguard::launcher {
 namespace {
 namespace fs = std::filesystem;
 
+std::string absolute_log_pattern(std::string pattern) {
+  // A leading variable may hold the folder, which it can do only for as long as it leads. One that
+  // only the program will set counts as a name.
+  if (pattern.starts_with("%q{")) {
+    const std::size_t length = pattern.find('}') + 1;
+    const fs::path value =
+        utf8_path(expand_log_path(pattern.substr(0, length), 0, os::environment()).path);
+    if (value.is_absolute()) return pattern;
+    if (value.has_parent_path() || value == "..") {
+      pattern.replace(0, length, literal_log_pattern(value));
+    }
+  }
+  return (utf8_path(literal_log_pattern(fs::current_path())) / utf8_path(pattern)).string();
+}
+
 // Each process resolves a relative path by itself, and may have changed folder by then.
 void make_paths_absolute(const Settings& settings) {
   if (!settings.suppressions.empty()) {
     export_setting("--suppressions", fs::absolute(utf8_path(settings.suppressions)).string());
   }
-  if (settings.log_file.empty()) return;
-  const fs::path pattern = utf8_path(settings.log_file);
-  // A leading variable may hold the folder; one that only the program will set counts as a name.
-  const fs::path start =
-      utf8_path(expand_log_path(pattern.begin()->string(), 0, os::environment()).path);
-  if (pattern.is_absolute() || start.is_absolute()) return;
-  export_setting("--log-file",
-                 (utf8_path(literal_log_pattern(fs::current_path())) / pattern).string());
+  if (!settings.log_file.empty() && !utf8_path(settings.log_file).is_absolute()) {
+    export_setting("--log-file", absolute_log_pattern(settings.log_file));
+  }
 }
 
 struct TreeResult {

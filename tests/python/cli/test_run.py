@@ -140,6 +140,14 @@ def test_a_variable_may_hold_the_logs_folder(cuguard):
     assert environment_of(result)["CUGUARD_LOG_FILE"] == "%q{LOGS}/%p"
 
 
+@pytest.mark.parametrize("folder", ["out/100%p", "./out", "out/.."])
+def test_a_variable_may_hold_a_relative_folder(cuguard, host, tmp_path, folder):
+    (tmp_path / "out/100%p").mkdir(parents=True)
+    script = f"cd /; {shlex.join(host(1))}"
+    cuguard("run", "--log-file", "%q{LOGS}/log", "sh", "-c", script, env={"LOGS": folder})
+    assert "double-destroy" in (tmp_path / folder / "log").read_text()
+
+
 def test_it_works_in_front_of_address_sanitizer(cuguard, compile_c):
     source = "#include <stdlib.h>\nint main(void) { char* p = malloc(1); free(p); return *p; }"
     program = compile_c("sanitized", source, "-fsanitize=address")
