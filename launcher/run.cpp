@@ -45,29 +45,40 @@ struct TreeResult {
   bool had_finding = false;
 };
 
-TreeResult watch_tree(const os::Command& command) {
-  const auto enclosing = os::variable(run_state::variable);
-  // A process that changes its user must still reach the marks, and a stranger must not guess
-  // where.
-  const TemporaryFolder outer;
+void touch(const fs::path& file) { std::ofstream(file, std::ios::app).close(); }
+
+// A process that changes its user must still reach the marks, and a stranger must not guess where.
+fs::path make_folder_for_marks(const fs::path& parent) {
   std::random_device random;
-  const fs::path marks = outer.path() / (std::to_string(random()) + '-' + std::to_string(random()));
+  fs::path marks = parent / (std::to_string(random()) + '-' + std::to_string(random()));
   fs::create_directory(marks);
   fs::permissions(marks, fs::perms::all);
-  fs::permissions(outer.path(), fs::perms::group_exec | fs::perms::others_exec,
-                  fs::perm_options::add);
+  fs::permissions(parent, fs::perms::group_exec | fs::perms::others_exec, fs::perm_options::add);
+  return marks;
+}
+
+TreeResult watch_tree(const os::Command& command) {
+  const auto enclosing = os::variable(run_state::variable);
+  const TemporaryFolder temporary;
+  const fs::path marks = make_folder_for_marks(temporary.path());
+  // Whatever sweeps a mark away takes this older file too, even if it leaves the folders.
+  const fs::path canary = marks / "started";
+  touch(canary);
   os::set_variable(run_state::variable, marks.string());
+
   const os::Outcome outcome = os::supervise(command);
-  if (outcome.succeeded() && !fs::exists(marks)) {
-    throw os::Failure("cannot tell what was found: the program removed " + outer.path().string());
+  const auto collect = [&](const char* mark) {
+    const bool made = fs::exists(marks / mark);
+    // A `cuguard run` around this one is owed the same marks.
+    if (made && enclosing) touch(utf8_path(*enclosing) / mark);
+    return made;
+  };
+  const TreeResult result{outcome, collect(run_state::cuda_seen), collect(run_state::finding)};
+  if (outcome.succeeded() && !fs::exists(canary)) {
+    throw os::Failure("cannot tell what was found: the files in " + temporary.path().string() +
+                      " were removed; give the program a temporary folder of its own");
   }
-  // A `cuguard run` around this one is owed the same marks.
-  for (const char* mark : {run_state::cuda_seen, run_state::finding}) {
-    if (enclosing && fs::exists(marks / mark))
-      std::ofstream(utf8_path(*enclosing) / mark, std::ios::app).close();
-  }
-  return {outcome, fs::exists(marks / run_state::cuda_seen),
-          fs::exists(marks / run_state::finding)};
+  return result;
 }
 
 }  // namespace

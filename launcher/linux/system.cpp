@@ -44,7 +44,8 @@ std::vector<std::string> environment() {
 
 fs::path make_temporary_folder() {
   const std::string parent = variable("TMPDIR").value_or("");
-  std::string name = fs::absolute(parent.empty() ? "/tmp" : parent) / "cuguard-run-XXXXXX";
+  // The dot keeps it from a job's `rm -r "$TMPDIR"/*`.
+  std::string name = fs::absolute(parent.empty() ? "/tmp" : parent) / ".cuguard-run-XXXXXX";
   if (!mkdtemp(name.data())) {
     throw std::system_error(errno, std::generic_category(),
                             "cannot make " + name + " (set TMPDIR to a writable folder)");

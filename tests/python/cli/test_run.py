@@ -195,9 +195,20 @@ def test_a_signal_to_the_parent_does_not_come_back(cuguard):
     assert cuguard("run", "--error-exitcode", "9", "--", "sh", "-c", script).stdout == "alive\n"
 
 
-def test_removing_the_marks_cannot_pass_a_run(cuguard):
-    script = 'rm -r "$CUGUARD_RUN_STATE"'
-    assert cuguard("run", "--error-exitcode", "9", "--", "sh", "-c", script).returncode == 125
+@pytest.mark.parametrize(("before", "after", "status"), [(0, 0, 0), (1, 0, 9), (0, 1, 9)])
+def test_a_job_may_clear_its_temporary_folder(cuguard, host, tmp_path, before, after, status):
+    script = f'{shlex.join(host(before))}; rm -rf "$TMPDIR"/*; {shlex.join(host(after))}'
+    result = cuguard("run", "--error-exitcode", "9", "sh", "-c", script, env={"TMPDIR": tmp_path})
+    assert result.returncode == status
+
+
+@pytest.mark.parametrize("sweep", ['rm -r "$TMPDIR"', 'find "$TMPDIR" -type f -delete'])
+def test_removing_the_marks_cannot_pass_a_run(cuguard, host, tmp_path, sweep):
+    (tmp_path / "scratch").mkdir()
+    job = ["sh", "-c", f"{shlex.join(host(1))}; {sweep}"]
+    result = cuguard("run", "--error-exitcode", "9", *job, env={"TMPDIR": tmp_path / "scratch"})
+    assert result.returncode == 125
+    assert "cannot tell what was found" in result.stderr
 
 
 @pytest.mark.skipif(os.geteuid() != 0, reason="only root can become another user")
