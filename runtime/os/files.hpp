@@ -21,6 +21,10 @@ std::error_code read_file(const std::string& path, std::size_t limit, std::strin
 // Gives the text of one write, knowing whether it goes to a terminal that shows colour.
 using Compose = absl::FunctionRef<std::string(bool terminal)>;
 
+// For a path that the process was started with. One like /dev/fd/63, from a shell's >(command), is
+// then appended to only while it leads where it does now: the host may reuse the number.
+void pin_if_descriptor(std::string_view path);
+
 // Creates the file if need be.
 std::error_code append_to_file(const std::string& path, Compose compose);
 

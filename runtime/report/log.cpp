@@ -21,6 +21,12 @@ struct Log {
   std::atomic<bool> unset_variable_named{false};
 };
 
+[[gnu::constructor]] void pin_log_file() {
+  if (const char* path = os::environment_variable("CUGUARD_LOG_FILE")) {
+    os::pin_if_descriptor(unquote(path));
+  }
+}
+
 bool colour_is_wanted() {
   const char* no_colour = os::environment_variable("NO_COLOR");
   const char* terminal = os::environment_variable("TERM");

@@ -6,6 +6,7 @@
 #include <sys/stat.h>
 #include <sys/syscall.h>
 
+#include <charconv>
 #include <csignal>
 #include <cstdio>
 #include <cstdlib>
@@ -72,6 +73,16 @@ std::optional<FileId> file_behind(int descriptor) {
   return FileId{status.st_dev, status.st_ino};
 }
 
+// A standard stream is not counted, since the host redirects those on purpose.
+std::optional<int> descriptor_named_by(std::string_view path) {
+  if (!path.starts_with("/dev/fd/") && !path.starts_with("/proc/self/fd/")) return std::nullopt;
+  int number = 0;
+  std::from_chars(path.data() + path.rfind('/') + 1, path.data() + path.size(), number);
+  return number > STDERR_FILENO ? std::optional(number) : std::nullopt;
+}
+
+constinit std::optional<int> pinned_descriptor;
+constinit std::optional<FileId> pinned_file;
 constinit std::optional<FileId> first_standard_error;
 
 [[gnu::constructor]] void remember_standard_error() {
@@ -141,9 +152,20 @@ std::error_code read_file(const std::string& path, std::size_t limit, std::strin
   return {};
 }
 
+void pin_if_descriptor(std::string_view path) {
+  const KeepLastError last_error;
+  pinned_descriptor = descriptor_named_by(path);
+  if (pinned_descriptor) pinned_file = file_behind(*pinned_descriptor);
+}
+
 std::error_code append_to_file(const std::string& path, Compose compose) {
   const Descriptor file(path.c_str(), O_WRONLY | O_APPEND | O_CREAT);
-  return file ? write_composed(file.number(), compose) : last_error();
+  if (!file) return last_error();
+  const bool is_pinned = pinned_descriptor && pinned_descriptor == descriptor_named_by(path);
+  if (is_pinned && file_behind(file.number()) != pinned_file) {
+    return std::make_error_code(std::errc::bad_file_descriptor);
+  }
+  return write_composed(file.number(), compose);
 }
 
 void write_to_standard_error(Compose compose) {

@@ -60,6 +60,8 @@ std::error_code read_file(const std::string& path, std::size_t limit, std::strin
   return {};
 }
 
+void pin_if_descriptor(std::string_view) {}
+
 std::error_code append_to_file(const std::string& path, Compose compose) {
   // With no other right to write, each write goes to the end, whoever else is writing.
   const Handle file = open_file(path, FILE_APPEND_DATA, OPEN_ALWAYS);

@@ -120,6 +120,22 @@ def test_reused_descriptors_are_never_written_to(run_as_text, script, tmp_path, 
         assert (tmp_path / log).read_text().count(HEADLINE) == 2
 
 
+def test_a_process_substitution_is_a_log(run_as_text, script):
+    shell = ["bash", "-c", 'env CUGUARD_LOG_FILE=>(cat) "$@"', "bash"]
+    result = run_as_text([*shell, *script("mistake()")])
+    assert (result.stdout.count(HEADLINE), result.stderr) == (1, "")
+
+
+@pytest.mark.parametrize("folder", ["/dev/fd", "/proc/self/fd"])
+def test_a_log_named_by_descriptor_never_becomes_the_hosts_file(
+    run_as_text, script, tmp_path, folder
+):
+    command = script("os.dup2(os.open('data', os.O_RDWR | os.O_CREAT), 63); mistake()")
+    result = run_as_text(command, {"CUGUARD_LOG_FILE": f"{folder}/63"}, cwd=tmp_path)
+    assert (tmp_path / "data").read_bytes() == b""
+    assert HEADLINE in result.stderr
+
+
 def test_reporting_leaves_no_descriptor_open(run_guarded, script):
     source = """
         stream = dead()
