@@ -1,9 +1,10 @@
 #include "launcher/json_output.hpp"
-#include "policy/utf8_path.hpp"
 
 #include <cctype>
 
 #include <nlohmann/json.hpp>
+
+#include "policy/utf8_path.hpp"
 
 namespace cuguard::launcher {
 namespace {
@@ -60,18 +61,22 @@ Json location(const fs::path& root, const FrameRecord& frame) {
   return place;
 }
 
-// The innermost frame in the project's own source, else with any source, else of any kind.
-const FrameRecord* frame_to_annotate(const fs::path& root, const FindingRecord& finding) {
-  const FrameRecord* best = nullptr;
-  int best_rank = -1;
-  for (const StackRecord& stack : finding.stacks) {
+// The innermost frame in the project's own source, else with any source, else in any module. The
+// log is the last resort, since GitHub rejects a whole upload for one result that names no file.
+FrameRecord frame_to_annotate(const fs::path& root, const MergedFinding& merged) {
+  const auto rank_of = [&](const FrameRecord& frame) {
+    if (frame.file.empty() || frame.line == 0) return frame.module.empty() ? 0 : 1;
+    const bool own = !within(root, utf8_path(frame.file)).empty() && !frame.file.starts_with('<') &&
+                     frame.file.find("site-packages") == std::string::npos;
+    return own ? 3 : 2;
+  };
+  FrameRecord best{.file = merged.log};
+  int best_rank = 0;
+  for (const StackRecord& stack : merged.example.stacks) {
     for (const FrameRecord& frame : stack.frames) {
-      const bool own = !within(root, utf8_path(frame.file)).empty() &&
-                       !frame.file.starts_with('<') &&
-                       frame.file.find("site-packages") == std::string::npos;
-      const int rank = frame.line == 0 ? 0 : own ? 2 : 1;
+      const int rank = rank_of(frame);
       if (rank <= best_rank) continue;
-      best = &frame;
+      best = frame;
       best_rank = rank;
     }
   }
@@ -88,9 +93,7 @@ Json sarif_result(const fs::path& root, const MergedFinding& merged) {
                  {"message", message(text)},
                  {"occurrenceCount", merged.count},
                  {"partialFingerprints", {{"cuguard/v1", merged.fingerprint}}}};
-  if (const FrameRecord* frame = frame_to_annotate(root, finding)) {
-    result["locations"][0] = location(root, *frame);
-  }
+  result["locations"][0] = location(root, frame_to_annotate(root, merged));
   for (const StackRecord& stack : finding.stacks) {
     Json frames = Json::array();
     for (const FrameRecord& frame : stack.frames) {

@@ -21,18 +21,24 @@ FindingRecord stand_in_for(const SummaryRecord::Repeat& repeat) {
 
 }  // namespace
 
-void MergedLogs::add(LoggedFinding finding) {
+void MergedLogs::add(LoggedFinding finding, const std::string& log) {
   MergedFinding& merged = findings_[finding.fingerprint];
-  if (merged.processes++ == 0) merged.example = std::move(finding.record);
+  if (merged.processes++ == 0) {
+    merged.example = std::move(finding.record);
+    merged.log = log;
+  }
   add_to(merged.count, 1);
 }
 
-void MergedLogs::add(const SummaryRecord& summary) {
+void MergedLogs::add(const SummaryRecord& summary, const std::string& log) {
   add_to(suppressed_, summary.suppressed);
   for (const SummaryRecord::Repeat& repeat : summary.repeats) {
     if (repeat.count == 0) continue;
     MergedFinding& merged = findings_[repeat.fingerprint];
-    if (merged.count == 0) merged.example = stand_in_for(repeat);
+    if (merged.count == 0) {
+      merged.example = stand_in_for(repeat);
+      merged.log = log;
+    }
     add_to(merged.count, repeat.count);
   }
 }

@@ -12,6 +12,7 @@ namespace cuguard::launcher {
 struct MergedFinding {
   std::string fingerprint;
   FindingRecord example;
+  std::string log;  // where the example is
   std::uint64_t count = 0;
   // A process prints a finding once, so its lines are counted, and no process id need be kept.
   std::uint64_t processes = 0;
@@ -20,8 +21,8 @@ struct MergedFinding {
 // Grows with the number of distinct findings, and with nothing else.
 class MergedLogs {
  public:
-  void add(LoggedFinding finding);
-  void add(const SummaryRecord& summary);
+  void add(LoggedFinding finding, const std::string& log);
+  void add(const SummaryRecord& summary, const std::string& log);
 
   // By severity, then by count.
   std::vector<MergedFinding> worst_first() const;

@@ -45,8 +45,8 @@ struct Merge {
   void add(std::istream& log, const std::string& name) {
     read_log(log, [&](std::uint64_t number, LogLine line) {
       const auto at = [&] { return name + ':' + std::to_string(number) + ": "; };
-      if (auto* finding = std::get_if<LoggedFinding>(&line)) merged.add(std::move(*finding));
-      if (auto* summary = std::get_if<SummaryRecord>(&line)) merged.add(*summary);
+      if (auto* finding = std::get_if<LoggedFinding>(&line)) merged.add(std::move(*finding), name);
+      if (auto* summary = std::get_if<SummaryRecord>(&line)) merged.add(*summary, name);
       if (auto* trouble = std::get_if<TroubleRecord>(&line)) remarks.add(at() + trouble->message);
       if (auto* bad = std::get_if<BadLine>(&line)) {
         (bad->cut_off ? remarks : unreadable).add(at() + bad->reason);

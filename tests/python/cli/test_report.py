@@ -146,6 +146,20 @@ def test_sarif_points_at_the_projects_source(report, tmp_path):
     assert results_of(report("", "--format", "sarif")) == []
 
 
+@pytest.mark.parametrize(
+    ("log", "uri"),
+    [
+        (finding(stacks=[{"frames": [{"offset": 7}, {"module": "/bin/app"}]}]), "file:///bin/app"),
+        (finding(stacks=[{"label": "created", "frames": []}]), "log"),
+        (summary("lost", 2), "log"),
+    ],
+    ids=["generated code", "no stack kept", "only repeats"],
+)
+def test_every_sarif_result_names_a_file(report, log, uri):
+    (result,) = results_of(report(log, "--format", "sarif"))
+    assert result["locations"][0]["physicalLocation"]["artifactLocation"]["uri"] == uri
+
+
 def test_suppressions_are_added_once_and_never_to_a_log(report, tmp_path):
     known = tmp_path / "known"
     known.write_text("leak:mine")
