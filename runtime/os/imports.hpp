@@ -20,6 +20,12 @@ struct Redirection {
 // Sends a module's calls of these imported functions to their replacements. Safe while other
 // threads make those calls, and does nothing the second time.
 void redirect_imports(const Module& module, std::span<const Redirection> redirections);
-void redirect_imports_everywhere(std::span<const Redirection> redirections);
+
+inline void redirect_imports_everywhere(std::span<const Redirection> redirections) {
+  find_module([&](const Module& module) {
+    redirect_imports(module, redirections);
+    return false;
+  });
+}
 
 }  // namespace cuguard::os

@@ -5,6 +5,8 @@
 #include <cstdint>
 #include <optional>
 
+#include <absl/functional/function_ref.h>
+
 namespace cuguard::os {
 
 // Valid while the module stays loaded.
@@ -20,6 +22,10 @@ struct Module {
     return begin <= value && value < end;
   }
 };
+
+// The first in load order that `matches`. The list is locked meanwhile, so no module is unmapped,
+// and `matches` must neither throw nor search it.
+std::optional<Module> find_module(absl::FunctionRef<bool(const Module&)> matches);
 
 std::optional<Module> module_of(const void* address);
 

@@ -3,20 +3,9 @@
 
 #include <link.h>
 
-#include <absl/functional/function_ref.h>
-
 #include "runtime/os/modules.hpp"
 
 namespace cuguard::os {
-
-// Stops when `visit` returns true. The loader's list is locked meanwhile: `visit` must not throw.
-void for_each_module(absl::FunctionRef<bool(const Module&)> visit);
-
-// Not strcmp: a sanitizer's strcmp cannot run until the sanitizer has made its own dlsym calls.
-inline bool same_text(const char* left, const char* right) {
-  for (; *left != 0 && *left == *right; ++left) ++right;
-  return *left == *right;
-}
 
 // The value of a dynamic tag, or 0.
 ElfW(Xword) dynamic_value(const Module& module, ElfW(Sxword) tag);

@@ -10,6 +10,12 @@ namespace {
 
 using Symbol = ElfW(Sym);
 
+// Not strcmp: a sanitizer's strcmp cannot run until the sanitizer has made its own dlsym calls.
+bool same_text(const char* left, const char* right) {
+  for (; *left != 0 && *left == *right; ++left) ++right;
+  return *left == *right;
+}
+
 Module describe(const dl_phdr_info& info) {
   Module module{.begin = UINTPTR_MAX, .base = info.dlpi_addr, .path = info.dlpi_name};
   for (const auto& segment : std::span(info.dlpi_phdr, info.dlpi_phnum)) {
@@ -54,7 +60,7 @@ std::uint32_t walk_sysv_hash(const std::uint32_t* table, const char* name,
 
 void* find_export_from(bool searching, const char* name) {
   void* found = nullptr;
-  for_each_module([&](const Module& module) {
+  find_module([&](const Module& module) {
     if (searching) found = find_export(module, name);
     searching = searching || module.contains(reinterpret_cast<const void*>(&find_export_from));
     return found != nullptr;
@@ -82,12 +88,15 @@ constinit std::atomic<FindObject> find_object{nullptr};
 
 }  // namespace
 
-void for_each_module(absl::FunctionRef<bool(const Module&)> visit) {
-  dl_iterate_phdr(
+std::optional<Module> find_module(absl::FunctionRef<bool(const Module&)> matches) {
+  Module last;
+  auto visit = [&](const dl_phdr_info& info) { return matches(last = describe(info)); };
+  const int stopped = dl_iterate_phdr(
       [](dl_phdr_info* info, std::size_t, void* visitor) {
-        return (*static_cast<decltype(visit)*>(visitor))(describe(*info)) ? 1 : 0;
+        return (*static_cast<decltype(visit)*>(visitor))(*info) ? 1 : 0;
       },
       &visit);
+  return stopped != 0 ? std::optional(last) : std::nullopt;
 }
 
 ElfW(Xword) dynamic_value(const Module& module, ElfW(Sxword) tag) {
@@ -105,12 +114,7 @@ std::optional<Module> module_of(const void* address) {
     return Module{object.begin, object.end, object.map->l_addr, object.map->l_name,
                   object.map->l_ld};
   }
-  std::optional<Module> found;
-  for_each_module([&](const Module& module) {
-    if (module.contains(address)) found = module;
-    return found.has_value();
-  });
-  return found;
+  return find_module([&](const Module& module) { return module.contains(address); });
 }
 
 void* find_export(const Module& module, const char* name) {

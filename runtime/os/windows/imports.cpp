@@ -56,11 +56,4 @@ void redirect_imports(const Module& module, std::span<const Redirection> redirec
   });
 }
 
-void redirect_imports_everywhere(std::span<const Redirection> redirections) {
-  for_each_module([&](const Module& module) {
-    redirect_imports(module, redirections);
-    return false;
-  });
-}
-
 }  // namespace cuguard::os

@@ -1,5 +1,6 @@
 #include "runtime/os/windows/module_list.hpp"
 
+#include <algorithm>
 #include <list>
 #include <vector>
 
@@ -92,11 +93,10 @@ void write_word(Word* slot, Word value) {
 
 }  // namespace
 
-void for_each_module(absl::FunctionRef<bool(const Module&)> visit) {
+std::optional<Module> find_module(absl::FunctionRef<bool(const Module&)> matches) {
   const Locked<Modules> modules;
-  for (const Entry& entry : *modules) {
-    if (visit(entry.module)) return;
-  }
+  const auto found = std::ranges::find_if(*modules, matches, &Entry::module);
+  return found != modules->end() ? std::optional(found->module) : std::nullopt;
 }
 
 bool has_file_name(const Module& module, const char* name) {
@@ -107,10 +107,10 @@ bool has_file_name(const Module& module, const char* name) {
 void observe_modules(ModuleObserver new_observer) {
   observer = new_observer;
   std::vector<Module> loaded;
-  for_each_module([&](const Module& module) {
-    loaded.push_back(module);
-    return false;
-  });
+  {
+    const Locked<Modules> modules;
+    for (const Entry& entry : *modules) loaded.push_back(entry.module);
+  }
   for (const Module& module : loaded) observer.arrived(module);
 }
 

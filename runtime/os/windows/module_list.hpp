@@ -3,16 +3,10 @@
 
 #include <atomic>
 
-#include <absl/functional/function_ref.h>
-
 #include "runtime/os/modules.hpp"
 #include "runtime/os/windows/pe.hpp"
 
 namespace cuguard::os {
-
-// In load order, until `visit` returns true. No module is unmapped meanwhile, and `visit` must not
-// use the list.
-void for_each_module(absl::FunctionRef<bool(const Module&)> visit);
 
 bool has_file_name(const Module& module, const char* name);
 

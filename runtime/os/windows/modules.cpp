@@ -6,12 +6,7 @@
 namespace cuguard::os {
 
 std::optional<Module> module_of(const void* address) {
-  std::optional<Module> found;
-  for_each_module([&](const Module& module) {
-    if (module.contains(address)) found = module;
-    return found.has_value();
-  });
-  return found;
+  return find_module([&](const Module& module) { return module.contains(address); });
 }
 
 void* find_export(const Module& module, const char* name) {
@@ -22,15 +17,14 @@ void* find_export(const Module& module, const char* name) {
 
 void* find_export(const char* name) {
   void* found = nullptr;
-  for_each_module(
-      [&](const Module& module) { return (found = find_export(module, name)) != nullptr; });
+  find_module([&](const Module& module) { return (found = find_export(module, name)) != nullptr; });
   return found;
 }
 
 // An import names its library, so the one that cuguard stands in front of is always the driver.
 void* find_next_export(const char* name) {
   void* found = nullptr;
-  for_each_module([&](const Module& module) {
+  find_module([&](const Module& module) {
     if (has_file_name(module, driver_file_name)) found = find_export(module, name);
     if (found != nullptr) driver_in_use = module.base;
     return found != nullptr;
