@@ -42,9 +42,7 @@ extern "C" [[gnu::dllexport]] const char* cuguard_version() { return CUGUARD_VER
 extern "C" BOOL WINAPI DllMain(HINSTANCE self, DWORD reason, void*) try {
   using namespace cuguard;
   if (reason == DLL_PROCESS_ATTACH) {
-    HMODULE pinned = nullptr;
-    GetModuleHandleExW(GET_MODULE_HANDLE_EX_FLAG_PIN | GET_MODULE_HANDLE_EX_FLAG_FROM_ADDRESS,
-                       reinterpret_cast<const wchar_t*>(self), &pinned);
+    route::pin_module(self);
     os::observe_modules({route::on_arrival, route::on_leaving});
   } else if (reason == DLL_PROCESS_DETACH) {
     route::finish_process();

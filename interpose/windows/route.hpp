@@ -20,6 +20,13 @@ void hook_exits(const os::Module& module);
 // After every other library's destructors.
 void finish_process();
 
+// Keeps the module at `address` loaded for good.
+inline void pin_module(const void* address) {
+  HMODULE pinned = nullptr;
+  GetModuleHandleExW(GET_MODULE_HANDLE_EX_FLAG_PIN | GET_MODULE_HANDLE_EX_FLAG_FROM_ADDRESS,
+                     static_cast<const wchar_t*>(address), &pinned);
+}
+
 // One of ntdll's functions, and its hook. kernelbase.dll imports these like any other module, so
 // one redirection catches every documented function that is built on it.
 template <auto hook>

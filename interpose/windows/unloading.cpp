@@ -13,9 +13,7 @@ namespace {
 void keep_driver_loaded() {
   const os::KeepLastError keep;
   if (const std::uintptr_t driver = os::driver_in_use.exchange(0)) {
-    HMODULE pinned = nullptr;
-    GetModuleHandleExW(GET_MODULE_HANDLE_EX_FLAG_PIN | GET_MODULE_HANDLE_EX_FLAG_FROM_ADDRESS,
-                       reinterpret_cast<const wchar_t*>(driver), &pinned);
+    pin_module(reinterpret_cast<const void*>(driver));
   }
 }
 

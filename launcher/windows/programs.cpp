@@ -8,7 +8,6 @@
 #include "launcher/windows/command_line.hpp"
 #include "launcher/windows/console.hpp"
 #include "runtime/os/windows/injection.hpp"
-#include "runtime/os/windows/open_file.hpp"
 
 namespace cuguard::launcher::os {
 namespace {

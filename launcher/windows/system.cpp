@@ -94,9 +94,7 @@ void* Driver::look_up(const char* name) const {
 
 // An import cannot be weak, so this reads the export table, as the loader does to bind one.
 void* Driver::linked_stream_destroy() const {
-  const windows::Image image{reinterpret_cast<std::uintptr_t>(handle_)};
-  const DWORD* slot = image.export_slot("cuStreamDestroy_v2");
-  return slot != nullptr ? image.at<void>(*slot) : nullptr;
+  return windows::Image{reinterpret_cast<std::uintptr_t>(handle_)}.exported("cuStreamDestroy_v2");
 }
 
 }  // namespace cuguard::launcher::os

@@ -2,7 +2,7 @@
 
 #include <filesystem>
 
-#include "runtime/os/windows/open_file.hpp"
+#include "runtime/os/windows/system.hpp"
 
 namespace cuguard::os {
 namespace {

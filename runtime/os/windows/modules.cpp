@@ -10,9 +10,7 @@ std::optional<Module> module_of(const void* address) {
 }
 
 void* find_export(const Module& module, const char* name) {
-  const Image image{module.base};
-  const DWORD* slot = image.export_slot(name);
-  return slot != nullptr ? behind_export_stub(image.at<void>(*slot)) : nullptr;
+  return behind_export_stub(Image{module.base}.exported(name));
 }
 
 void* find_export(const char* name) {

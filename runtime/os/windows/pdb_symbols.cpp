@@ -16,7 +16,7 @@ NTSYSAPI NTSTATUS NTAPI LdrUnlockLoaderLock(ULONG flags, ULONG_PTR cookie);
 }
 
 // Not GetProcAddress, which may wait for the loader.
-#define DBGHELP(name) reinterpret_cast<decltype(&(name))>(find(#name))
+#define DBGHELP(name) reinterpret_cast<decltype(&(name))>(library_.exported(#name))
 
 namespace cuguard::os {
 namespace {
@@ -57,11 +57,6 @@ class DbgHelp {
     // Any unique value will do in place of a process.
     HANDLE handle() const { return const_cast<Session*>(this); }
   };
-
-  void* find(const char* name) const {
-    const DWORD* slot = library_.export_slot(name);
-    return slot != nullptr ? library_.at<void>(*slot) : nullptr;
-  }
 
   bool load() {
     if (library_.base == 0) {

@@ -57,6 +57,11 @@ struct Image {
     DWORD* slot = at<DWORD>(exports.AddressOfFunctions) + index;
     return *slot - range.VirtualAddress < range.Size ? nullptr : slot;
   }
+
+  void* exported(const char* name) const {
+    const DWORD* slot = export_slot(name);
+    return slot != nullptr ? at<void>(*slot) : nullptr;
+  }
 };
 
 // Writable memory that an image's 32-bit offsets can reach, or null.

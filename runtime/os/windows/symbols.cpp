@@ -1,7 +1,6 @@
 #include "runtime/os/symbols.hpp"
 
 #include "runtime/locked.hpp"
-#include "runtime/os/windows/open_file.hpp"
 #include "runtime/os/windows/symbol_readers.hpp"
 
 namespace cuguard::os {

@@ -1,4 +1,4 @@
-// Windows' headers, and the functions of ntdll that they do not declare.
+// Windows' headers, the functions of ntdll that they do not declare, and handles and text.
 #pragma once
 
 #include <windows.h>
@@ -47,6 +47,13 @@ inline std::string to_utf8(std::wstring_view wide) {
       // NOLINTNEXTLINE(bugprone-suspicious-stringview-data-usage): the size goes with it
       WideCharToMultiByte(CP_UTF8, 0, wide.data(), size, text.data(), size * 3, nullptr, nullptr));
   return text;
+}
+
+// Others stay free to read, write and delete the file, and children do not inherit it.
+inline Handle open_file(const std::string& path, DWORD rights, DWORD disposition) {
+  constexpr DWORD sharing = FILE_SHARE_READ | FILE_SHARE_WRITE | FILE_SHARE_DELETE;
+  return own(CreateFileW(to_wide(path).c_str(), rights, sharing, nullptr, disposition,
+                         FILE_ATTRIBUTE_NORMAL, nullptr));
 }
 
 // For the functions that fill a buffer and return the length, or no less than its size if it is
