@@ -4,6 +4,7 @@
 
 #include <fmt/format.h>
 
+#include "policy/text.hpp"
 #include "runtime/gate/gate.hpp"
 #include "runtime/os/process.hpp"
 #include "runtime/report/report.hpp"
@@ -27,11 +28,6 @@ std::optional<Severity> shutdown_severity() {
   return protects() ? std::nullopt : std::optional(Severity::warning);
 }
 
-std::string_view library_name(const Origin& origin) {
-  const std::string_view path = origin.path;
-  return path.substr(path.find_last_of("/\\") + 1);
-}
-
 LabelledMoment history(const RunningCallback& callback) {
   return {callback.history_label, *callback.history};
 }
@@ -41,7 +37,7 @@ Finding after_unload(const RunningCallback& callback) {
   return {
       Check::callback_after_unload,
       fmt::format("the driver called a {} in {}, closed {} earlier", callback.what,
-                  library_name(origin), time_since(origin.closed)),
+                  base_name(origin.path), time_since(origin.closed)),
       action("callback withheld"),
       {{"closed", origin.closed}, {"callback", callback.callee->definition}, history(callback)}};
 }
@@ -53,7 +49,7 @@ Finding after_shutdown(const RunningCallback& callback) {
       fmt::format("a {} in {} arrived after its Python interpreter had shut down", callback.what,
                   origin.kind == CodeKind::closure ? "a ctypes or cffi closure"
                   : origin.path.empty()            ? "the program"
-                                                   : library_name(origin)),
+                                                   : base_name(origin.path)),
       action("callback withheld"),
       {},
       shutdown_severity()};
@@ -112,7 +108,7 @@ void report_unload_under_callback(const Origin& origin, const Activity& callback
     return Finding{
         Check::callback_after_unload,
         fmt::format("{} was closed while the driver was running a callback in it",
-                    library_name(origin)),
+                    base_name(origin.path)),
         action("the library stays mapped until the callback returns"),
         {{"closed", origin.closed}, {"callback", Moment::of_function(callback.function)}}};
   });

@@ -1,5 +1,7 @@
 #include "runtime/gate/interpreter.hpp"
 
+#include <new>
+
 #include "runtime/gate/activity.hpp"
 #include "runtime/gate/findings.hpp"
 #include "runtime/gate/gate.hpp"
@@ -166,6 +168,12 @@ void watch_interpreter(const PythonApi& python) {
   if (python.is_initialized() == 0 || watching.exchange(true)) return;
   const os::KeepLastError keep;
   if (python.add_pending_call(on_pending_call, nullptr) != 0) watching = false;
+}
+
+void notice_driver_use() try {
+  const os::KeepLastError keep;
+  if (const PythonApi* python = look_for_python()) watch_interpreter(*python);
+} catch (const std::bad_alloc&) {  // NOLINT(bugprone-empty-catch): the next callback looks again
 }
 
 void forget_interpreter_in(const os::Module& unloading) {

@@ -4,11 +4,9 @@
 
 #include <absl/cleanup/cleanup.h>
 
-#include "runtime/gate/gate.hpp"
 #include "runtime/gate/gil_trap.hpp"
 #include "runtime/gate/interpreter.hpp"
 #include "runtime/gate/origins.hpp"
-#include "runtime/os/process.hpp"
 #include "runtime/process_state.hpp"
 
 namespace cuguard::gate {
@@ -25,12 +23,6 @@ Activity* announce(const void* destructor, const void* module) try {
 }
 
 }  // namespace
-
-void notice_driver_use() try {
-  const os::KeepLastError keep;
-  if (const PythonApi* python = look_for_python()) watch_interpreter(*python);
-} catch (const std::bad_alloc&) {  // NOLINT(bugprone-empty-catch): the next callback looks again
-}
 
 void run_thread_local_destructor(void (*destructor)(void*), void* object, const void* module) {
   // Nobody has looked for Python in a process that does not use CUDA.
