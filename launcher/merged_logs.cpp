@@ -55,9 +55,8 @@ std::vector<MergedFinding> MergedLogs::worst_first() const {
 
 SummaryRecord MergedLogs::totals() const {
   SummaryRecord totals{.suppressed = suppressed_};
-  std::uint64_t* const by_severity[] = {&totals.notes, &totals.warnings, &totals.errors};
   for (const auto& [key, finding] : findings_) {
-    add_to(*by_severity[static_cast<int>(finding.example.severity)], finding.count);
+    add_to(totals.count_of(finding.example.severity), finding.count);
   }
   return totals;
 }

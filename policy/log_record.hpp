@@ -65,6 +65,10 @@ struct SummaryRecord {
   std::uint64_t suppressed = 0;
   std::vector<Repeat> repeats;
   std::vector<Calls> calls;
+
+  std::uint64_t& count_of(Severity severity) {
+    return severity == Severity::error ? errors : severity == Severity::warning ? warnings : notes;
+  }
 };
 
 struct TroubleRecord {

@@ -51,41 +51,39 @@ const std::vector<Suppression>& Ledger::suppressions() {
 }
 
 bool Ledger::enter(const Finding& finding, Severity severity) {
-  Occurrence occurrence{finding.check, severity, {}};
-  for (const auto& labelled : finding.stacks)
-    std::get<2>(occurrence).push_back(labelled.moment.stack);
+  std::vector<StackId> stacks;
+  stacks.reserve(finding.stacks.size());
+  for (const LabelledMoment& labelled : finding.stacks) stacks.push_back(labelled.moment.stack);
+  Occurrence occurrence{finding.check, severity, std::move(stacks)};
 
   const std::lock_guard lock(mutex_);
   const auto known = seen_.find(occurrence);
-  Place* place = known != seen_.end() ? known->second : meet_new(finding, severity);
+  const bool is_new = known == seen_.end();
+  const auto [place, is_repeat] = is_new ? meet_new(finding, severity) : Meeting{known->second};
   if (place == nullptr) {
     ++totals_.suppressed;
   } else {
-    ++(severity == Severity::error     ? totals_.errors
-       : severity == Severity::warning ? totals_.warnings
-                                       : totals_.notes);
+    ++totals_.count_of(severity);
+    if (is_repeat && is_printed(severity)) ++place->count;
     // A changed exit status needs its explanation, whatever the print level.
     summary_is_due_ |= is_printed(severity) || settings().error_exitcode.value_or(0) != 0;
   }
-  if (known == seen_.end()) {
+  if (is_new) {
     if (seen_.size() == most_occurrences_remembered) seen_.clear();
     seen_.emplace(std::move(occurrence), place);
-  } else if (place != nullptr && is_printed(severity)) {
-    ++place->count;
   }
   return place != nullptr;
 }
 
-Ledger::Place* Ledger::meet_new(const Finding& finding, Severity severity) {
+Ledger::Meeting Ledger::meet_new(const Finding& finding, Severity severity) {
   const FindingRecord record = describe(finding, severity, symbolizer_);
-  if (is_suppressed(record, suppressions())) return nullptr;
+  if (is_suppressed(record, suppressions())) return {nullptr};
   const std::string id = fingerprint(record);
-  if (const auto found = places_.find(id); found != places_.end()) {
-    if (is_printed(severity)) ++found->second.count;
-    return &found->second;
-  }
+  if (const auto found = places_.find(id); found != places_.end()) return {&found->second};
   if (is_printed(severity)) write_to_log(record);
-  return &places_.emplace(id, Place{id, record.check, innermost_frame(record)}).first->second;
+  Place& place =
+      places_.emplace(id, Place{id, record.check, innermost_frame(record)}).first->second;
+  return {&place, false};
 }
 
 void Ledger::print_summary(const std::vector<CallCount>& calls) {

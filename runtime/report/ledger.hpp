@@ -27,10 +27,14 @@ class Ledger {
  private:
   using Place = SummaryRecord::Repeat;
   using Occurrence = std::tuple<Check, Severity, std::vector<StackId>>;
+  struct Meeting {
+    Place* place;  // null if the finding is suppressed
+    bool is_repeat = true;
+  };
 
   const std::vector<Suppression>& suppressions();
-  // Null if suppressed.
-  Place* meet_new(const Finding& finding, Severity severity);
+  // Prints the finding if its place is new.
+  Meeting meet_new(const Finding& finding, Severity severity);
 
   std::mutex mutex_;
   std::optional<std::vector<Suppression>> suppressions_;
