@@ -1,11 +1,11 @@
 #include "runtime/managed/faults.hpp"
 
 #include <list>
-#include <thread>
 
 #include "runtime/gate/gate.hpp"
 #include "runtime/managed/access.hpp"
 #include "runtime/managed/address_ranges.hpp"
+#include "runtime/os/pause.hpp"
 #include "runtime/os/process.hpp"
 #include "runtime/os/threads.hpp"
 #include "runtime/process_state.hpp"
@@ -51,7 +51,7 @@ void serve(Mailbox& mailbox) {
     if (open.empty()) {
       os::wait_for_change(mailbox.arrivals, arrivals, 1h);
     } else {
-      std::this_thread::sleep_for(50us);
+      os::pause_for(50us);
     }
   }
 }
@@ -59,7 +59,7 @@ void serve(Mailbox& mailbox) {
 // The helper may be dead, or unable to start. On the system where that happens, a handler is an
 // ordinary function that may allocate.
 FaultVerdict decide_without_helper(const Access& access) {
-  for (AccessInquiry inquiry(access);; std::this_thread::sleep_for(50us)) {
+  for (AccessInquiry inquiry(access);; os::pause_for(50us)) {
     if (const std::optional<FaultVerdict> verdict = inquiry.advance()) return *verdict;
   }
 }
@@ -100,7 +100,7 @@ void give_way_to_healing() {
   // Bounded, because the work being waited for may itself need this launch.
   const auto deadline = std::chrono::steady_clock::now() + 100ms;
   do {
-    std::this_thread::sleep_for(50us);
+    os::pause_for(50us);
   } while (is_healing() && std::chrono::steady_clock::now() < deadline);
 }
 

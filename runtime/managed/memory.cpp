@@ -111,14 +111,12 @@ CUresult attach_memory(Call& call, CUstream, CUdeviceptr address, std::size_t si
   const CUresult result = emulated && id != 0
                               ? check_attachment(*emulated, stream, address, size, flags)
                               : call.forward();
-  if (result != CUDA_SUCCESS) return result;
-  if (id != 0) {
-    with_timeline(id, [&](Model& model, Timeline& timeline) {
-      Allocation* allocation = model.find(address);
-      if (allocation == nullptr) return;
+  if (result != CUDA_SUCCESS || id == 0) return result;
+  with_timeline(id, [&](Model& model, Timeline& timeline) {
+    if (Allocation* allocation = model.find(address)) {
       model.attach(*allocation, timeline, static_cast<CUmemAttach_flags>(flags));
-    });
-  }
+    }
+  });
   return result;
 }
 

@@ -9,24 +9,20 @@ Clock Model::clock_of(CUevent event) const {
   return found != events.end() ? found->second : Clock{};
 }
 
-Allocation& Model::add(const Allocation& allocation) {
+void Model::add(const Allocation& allocation) {
   // Real managed memory may have been freed unseen.
   if (Allocation* stale = find(allocation.begin)) remove(*stale);
   Allocation& added = allocations_[allocation.begin] = allocation;
   emulated_allocations_ += added.emulated() ? 1 : 0;
-  added.published = process_state<AddressRanges>().add(
-      added.begin, added.begin + std::max(added.size, added.mapped_size));
+  added.published = process_state<AddressRanges>().add(added.begin, added.end());
   update_pages_of(added);
-  return added;
 }
 
 Allocation* Model::find(std::uintptr_t address) {
   auto after = allocations_.upper_bound(address);
   if (after == allocations_.begin()) return nullptr;
   Allocation& allocation = (--after)->second;
-  const bool inside =
-      address - allocation.begin < std::max(allocation.size, allocation.mapped_size);
-  return inside ? &allocation : nullptr;
+  return address < allocation.end() ? &allocation : nullptr;
 }
 
 void Model::remove(Allocation& allocation) {
@@ -106,7 +102,7 @@ void Model::update_pages() {
       run_begin = begin;
       run_closes = closed;
     }
-    run_end = begin + allocation.mapped_size;
+    run_end = allocation.end();
   }
   flush();
 }

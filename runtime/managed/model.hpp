@@ -3,7 +3,6 @@
 #pragma once
 
 #include <map>
-#include <optional>
 
 #include "runtime/locked.hpp"
 #include "runtime/managed/address_ranges.hpp"
@@ -36,6 +35,7 @@ struct Allocation {
   bool accessed_by_host = false;
 
   bool emulated() const { return mapped_size != 0; }
+  std::uintptr_t end() const { return begin + (emulated() ? mapped_size : size); }
 };
 
 class Model {
@@ -46,7 +46,7 @@ class Model {
 
   Clock clock_of(CUevent event) const;
 
-  Allocation& add(const Allocation& allocation);
+  void add(const Allocation& allocation);
   Allocation* find(std::uintptr_t address);
   void remove(Allocation& allocation);
   std::map<std::uintptr_t, Allocation>& allocations() { return allocations_; }
@@ -65,7 +65,6 @@ class Model {
   void settle_attachment(Allocation& allocation);
   Timeline* holder_under(const Attachment& attachment, Timeline* any_active);
   Timeline* holder_of(const Allocation& allocation, Timeline* any_active);
-
   bool must_close(Allocation& allocation, Timeline* any_active);
 
   std::map<std::uintptr_t, Allocation> allocations_;

@@ -74,7 +74,6 @@ class Timelines {
   void take_place(Timeline& timeline);
   void follow(Timeline& timeline, const Clock& clock);
   void make_context_follow(CUcontext context, const Clock& clock);
-  void merge(Clock& into, const Clock& from);
 
   // Everything that is done when the stream, or the context, is.
   Clock end_of(Timeline& timeline);
@@ -97,6 +96,8 @@ class Timelines {
   std::vector<CUevent> take_spare_events() { return std::exchange(spare_events_, {}); }
 
  private:
+  // Also drops what no longer matters from `into`.
+  void merge(Clock& into, const Clock& from);
   void remove(Timeline& timeline);
   void remove_idle_per_thread_streams();
   // Everything before the ends of the streams that `covers` selects.

@@ -11,8 +11,8 @@ namespace cuguard::managed {
 namespace {
 
 bool involves_host_memory(const Call& call) {
-  bool found = call.entry.parameters.has(Role::host_address);
-  if (found) return true;
+  if (call.entry.parameters.has(Role::host_address)) return true;
+  bool found = false;
   call.for_each_address([&](std::uintptr_t address) {
     // Pitches and offsets come by here too, and read as pageable memory.
     constexpr std::uintptr_t above_any_pitch = std::uintptr_t{1} << 22;

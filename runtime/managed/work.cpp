@@ -19,6 +19,7 @@ void destroy_spare_events() {
 // Healing waits from another thread, which could not query a per-thread, capturing or destroyed
 // stream. It can always query an event.
 void record_tail(TimelineId id, CUstream stream) {
+  if (settings().managed_fault != ManagedFault::heal) return;
   CUevent tail = nullptr;
   CUcontext context = nullptr;
   with_timeline(id, [&](Model&, Timeline& timeline) {
@@ -43,7 +44,7 @@ void record_tail(TimelineId id, CUstream stream) {
 void add_device_work(Call& call, CUstream stream) {
   const TimelineId id = running_timeline(stream);
   if (id == 0) return;
-  if (settings().managed_fault == ManagedFault::heal) record_tail(id, stream);
+  record_tail(id, stream);
   const Launch launch{call.entry.name, call.first<CUfunction>(Role::function), call.moment()};
   auto* graph = call.first<CUgraphExec>(Role::executable);
   with_timeline(id, [&](Model& model, Timeline& timeline) {
@@ -55,8 +56,9 @@ void add_device_work(Call& call, CUstream stream) {
 
 void add_operation(Call& call) {
   const TimelineId id = running_timeline(call.stream());
+  if (id == 0) return;
   // A real device may count work as busy that the rules do not, and healing must be able to wait.
-  if (id != 0 && settings().managed_fault == ManagedFault::heal) record_tail(id, call.stream());
+  record_tail(id, call.stream());
   const Moment& moment = call.moment();
   with_timeline(id, [&](Model& model, Timeline& timeline) {
     timeline.tail_number = model.timelines.add_operation(timeline, moment);
