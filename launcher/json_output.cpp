@@ -1,6 +1,7 @@
 #include "launcher/json_output.hpp"
 
 #include <cctype>
+#include <set>
 
 #include <nlohmann/json.hpp>
 
@@ -94,13 +95,16 @@ Json sarif_result(const fs::path& root, const MergedFinding& merged) {
                  {"occurrenceCount", merged.count},
                  {"partialFingerprints", {{"cuguard/v1", merged.fingerprint}}}};
   result["locations"][0] = location(root, frame_to_annotate(root, merged));
+  // The schema forbids two equal stacks, as streams that were forked in a loop have.
+  std::set<std::string> listed;
   for (const StackRecord& stack : finding.stacks) {
     Json frames = Json::array();
     for (const FrameRecord& frame : stack.frames) {
       frames.push_back({{"location", location(root, frame)}, {"threadId", stack.tid}});
     }
     const std::string test = stack.test.empty() ? "" : " in test " + stack.test;
-    result["stacks"].push_back({{"message", message(stack.label + test)}, {"frames", frames}});
+    const Json item = {{"message", message(stack.label + test)}, {"frames", frames}};
+    if (listed.insert(as_document(item)).second) result["stacks"].push_back(item);
   }
   return result;
 }

@@ -160,6 +160,12 @@ def test_every_sarif_result_names_a_file(report, log, uri):
     assert result["locations"][0]["physicalLocation"]["artifactLocation"]["uri"] == uri
 
 
+def test_sarif_lists_equal_stacks_once(report):
+    stacks = [{"label": label, "frames": []} for label in ("ended", "forked", "forked")]
+    (result,) = results_of(report(finding(stacks=stacks), "--format", "sarif"))
+    assert [stack["message"]["text"] for stack in result["stacks"]] == ["ended", "forked"]
+
+
 def test_suppressions_are_added_once_and_never_to_a_log(report, tmp_path):
     known = tmp_path / "known"
     known.write_text("leak:mine")
