@@ -69,20 +69,23 @@ constexpr Target& target_of(std::size_t index, std::size_t slot) {
   return targets[index * hooks_per_entry + slot];
 }
 
-[[gnu::noinline]] CUresult enter_at_length(const EntryPoint& entry, Target& target,
-                                           const Invocation& invocation) {
+const EntryPoint& entry_of(const Target& target) {
+  return entry_points[static_cast<std::size_t>(&target - targets.data()) / hooks_per_entry];
+}
+
+[[gnu::noinline]] CUresult enter_at_length(Target& target, const Invocation& invocation) {
+  const EntryPoint& entry = entry_of(target);
   if (target == nullptr) target = os::find_next_export(entry.symbol);
   if (target == nullptr) return CUDA_ERROR_NOT_FOUND;
   if (entry.effect == Effect::lookup) return get_proc_address(entry, target, invocation.arguments);
   return intercept(entry_points, entry, target, invocation);
 }
 
-[[gnu::noinline]] CUresult enter(Target& target, const Invocation& invocation) {
-  const EntryPoint& entry =
-      entry_points[static_cast<std::size_t>(&target - targets.data()) / hooks_per_entry];
+[[gnu::always_inline]] inline CUresult enter(Target& target, const Invocation& invocation) {
+  const EntryPoint& entry = entry_of(target);
   void* function = target.load(std::memory_order_relaxed);
-  if (function == nullptr || entry.effect == Effect::lookup)
-    return enter_at_length(entry, target, invocation);
+  if (function == nullptr || entry.effect == Effect::lookup) [[unlikely]]
+    return enter_at_length(target, invocation);
   return intercept(entry_points, entry, function, invocation);
 }
 

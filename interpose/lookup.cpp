@@ -1,5 +1,6 @@
 #include "interpose/lookup.hpp"
 
+#include <bit>
 #include <cstring>
 #include <string_view>
 
@@ -34,15 +35,20 @@ class NameIndex {
   }
 
  private:
-  static constexpr std::size_t size = 4096;
+  static constexpr int size_bits = 12;
+  static constexpr std::size_t size = 1 << size_bits;
 
-  // Samples a few letters, so that a name which is not hooked costs next to nothing.
+  // Samples three words, so that a name which is not hooked costs next to nothing.
   static constexpr std::size_t hash(std::string_view text) {
-    std::size_t mixed = text.size();
-    for (std::size_t eighths = 2; eighths <= 8; ++eighths) {
-      mixed = mixed * 33 + static_cast<unsigned char>(text[(text.size() - 1) * eighths / 8]);
-    }
-    return mixed % size;
+    std::array<char, 8> letters{};
+    if (text.size() < letters.size()) return 0;
+    const auto word_at = [&](std::size_t offset) {
+      std::char_traits<char>::copy(letters.data(), text.data() + offset, letters.size());
+      return std::bit_cast<std::uint64_t>(letters);
+    };
+    const std::size_t last = text.size() - letters.size();
+    return (word_at(0) + 3 * word_at(last / 2) + 9 * word_at(last)) * 0x9e3779b97f4a7c15 >>
+           (64 - size_bits);
   }
 
   const char* EntryPoint::* field_;

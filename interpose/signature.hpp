@@ -53,10 +53,7 @@ template <class... Types>
 struct Signature<CUresult(Types...)> {
   using Tuple = std::tuple<Types...>;
 
-  static constexpr Parameters parameters{
-      {role_of<Types, Types...>()...},
-      sizeof...(Types),
-      (0U | ... | (1U << static_cast<int>(role_of<Types, Types...>())))};
+  static constexpr Parameters parameters{{role_of<Types, Types...>()...}, sizeof...(Types)};
 
   static CUresult invoke(void* function, [[maybe_unused]] void* const* arguments) {
     return [&]<std::size_t... index>(std::index_sequence<index...>) {

@@ -22,7 +22,7 @@ template <class State>
 inline constinit StateSlot slot_of{};
 
 template <class State>
-[[gnu::noinline]] State& create_state() {
+[[gnu::cold, gnu::noinline]] State& create_state() {
   clear_after_fork(slot_of<State>);
   const HiddenFromRaceDetector hidden;
   auto fresh = std::make_unique<State>();

@@ -14,7 +14,7 @@ struct LoadedSettings {
 };
 
 inline constinit std::atomic<const LoadedSettings*> loaded_settings{nullptr};
-const LoadedSettings& load_settings();
+[[gnu::cold, gnu::noinline]] const LoadedSettings& load_settings();
 
 }  // namespace detail
 

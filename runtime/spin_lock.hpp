@@ -26,7 +26,7 @@ class SpinLock {
 
  private:
   // Nobody wakes a waiter, so it backs off to sleeping: the holder may have been descheduled.
-  [[gnu::noinline]] void wait() {
+  [[gnu::cold, gnu::noinline]] void wait() {
     constexpr unsigned most_spins = 1U << 15;
     for (unsigned spins = 64; held_.exchange(1, std::memory_order_acquire) != 0;) {
       if (spins > most_spins) {

@@ -57,13 +57,6 @@ Call::HostCode::~HostCode() {
 
 CUresult Call::finish_untracked() { return forwarded_ ? result_ : forward(); }
 
-std::size_t Call::index_of(Role role) const {
-  if (!entry.parameters.has(role)) return entry.parameters.count;
-  std::size_t index = 0;
-  while (entry.parameters.roles[index] != role) ++index;
-  return index;
-}
-
 CUstream Call::stream() const {
   auto* stream = first<CUstream>(Role::stream);
   if (const auto* config = first<const CUlaunchConfig*>(Role::launch_config)) {

@@ -51,10 +51,9 @@ class Call {
   // The first argument in that role, or a zero.
   template <class Type>
   Type first(Role role) const {
-    const std::size_t index = index_of(role);
-    return index < entry.parameters.count ? argument<Type>(index) : Type{};
+    return entry.parameters.has(role) ? argument<Type>(index_of(role)) : Type{};
   }
-  std::size_t index_of(Role role) const;
+  std::size_t index_of(Role role) const { return entry.parameters.index_of(role); }
 
   // The stream that it works on, with the null stream spelt out as legacy or per-thread.
   CUstream stream() const;

@@ -20,9 +20,9 @@ struct Objection {
 
 // For a record that is not live: whether its address cannot be a newcomer that was never seen.
 bool is_certainly_gone(const Record& record);
-[[gnu::cold]] Objection object_to_dead(const Call& call, const Record& record);
+[[gnu::cold, gnu::noinline]] Objection object_to_dead(const Call& call, const Record& record);
 // Reports it, then refuses the call or, if the settings say only to report, forwards it.
-[[gnu::cold]] CUresult refuse(Call& call, Objection objection);
+[[gnu::cold, gnu::noinline]] CUresult refuse(Call& call, Objection objection);
 
 bool protecting();
 

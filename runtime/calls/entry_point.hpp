@@ -89,12 +89,18 @@ constexpr bool receives_nodes(Role role) {
 struct Parameters {
   std::array<Role, 12> roles;
   std::uint8_t count;
-  std::uint32_t role_bits;
+  // For each role, the first parameter that has it, or else `count`.
+  std::array<std::uint8_t, static_cast<std::size_t>(Role::other) + 1> firsts = [this] {
+    decltype(firsts) found{};
+    found.fill(count);
+    for (std::uint8_t index = count; index-- > 0;)
+      found[static_cast<std::size_t>(roles[index])] = index;
+    return found;
+  }();
+  bool hands_out_nodes = has(Role::nodes_out) || has(Role::node_array_out);
 
-  constexpr bool has(Role role) const { return (role_bits >> static_cast<int>(role) & 1) != 0; }
-  constexpr bool hands_out_nodes() const {
-    return has(Role::nodes_out) || has(Role::node_array_out);
-  }
+  constexpr std::size_t index_of(Role role) const { return firsts[static_cast<std::size_t>(role)]; }
+  constexpr bool has(Role role) const { return index_of(role) < count; }
 };
 
 struct EntryPoint {
@@ -111,7 +117,7 @@ struct EntryPoint {
 
   // While nothing calls for attention and its handles are alive, there is nothing else to do.
   bool is_plain = !blocks(effect) && effect != Effect::lookup && effect != Effect::walk_graph &&
-                  !parameters.hands_out_nodes();
+                  !parameters.hands_out_nodes;
 };
 
 // One arrival at a hook.

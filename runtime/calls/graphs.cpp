@@ -1,5 +1,6 @@
 #include "runtime/calls/graphs.hpp"
 
+#include "runtime/attention.hpp"
 #include "runtime/calls/contexts.hpp"
 #include "runtime/calls/dead_handles.hpp"
 #include "runtime/calls/lifetime.hpp"
@@ -39,7 +40,7 @@ void note_holdings(CUgraphExec executable, CUgraph source) {
 
 }  // namespace
 
-CUresult create_graph(Call& call, CUgraph* graph) {
+[[gnu::flatten]] CUresult create_graph(Call& call, CUgraph* graph) {
   return create_handle(call, Kind::graph, reinterpret_cast<void**>(graph), nullptr,
                        [](Record& record) { record.as<GraphState>().untouched = true; });
 }
@@ -60,8 +61,10 @@ CUresult clone_graph(Call& call, CUgraph* clone, CUgraph original) {
   return CUDA_SUCCESS;
 }
 
-CUresult destroy_graph(Call& call, CUgraph graph) {
-  if (const auto result = capture::destroy_fragile_graph(call, graph)) return *result;
+[[gnu::flatten]] CUresult destroy_graph(Call& call, CUgraph graph) {
+  if (attention::on(attention::capturing) || capture::has_any_child_failed()) {
+    if (const auto result = capture::destroy_fragile_graph(call, graph)) return *result;
+  }
   return destroy_handle(call, Kind::graph, graph, [](Record& record) {
     return record.as<GraphState>().untouched && record.owner == nullptr &&
            gate::running_callback == nullptr;

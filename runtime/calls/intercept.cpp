@@ -47,7 +47,7 @@ void report_last_findings() {
 }
 
 // Racing threads all go on as soon as the first has set what their own calls depend on.
-void start(std::span<const EntryPoint> table) {
+[[gnu::cold, gnu::noinline]] void start(std::span<const EntryPoint> table) {
   attention::set(attention::counting_calls, settings().print_level == Severity::note);
   if (process_state<CallCounts>().table.exchange(table.data()) != nullptr) return;
   static constinit std::atomic<bool> watching_forks{false};
@@ -73,7 +73,7 @@ CUresult run_handler(Call& call) {
   const auto handle = [&] {
     return call.entry.handler != nullptr ? call.entry.handler(call) : call.forward();
   };
-  if (call.entry.parameters.hands_out_nodes()) {
+  if (call.entry.parameters.hands_out_nodes) {
     return track_nodes_handed_out(call, handle);
   }
   if (!blocks(call.entry.effect)) return handle();
@@ -89,6 +89,7 @@ CUresult run_with_model(Call& call) {
 [[gnu::noinline]] CUresult run_through_layers(std::span<const EntryPoint> table, Call& call,
                                               bool may_name_dead_handle) {
   const EntryPoint& entry = call.entry;
+  if (is_echo(entry)) return call.forward();
   if (attention::on(attention::tracking_stopped))
     return entry.always_handled ? entry.handler(call) : call.forward();
   if (attention::on(attention::not_started)) start(table);
@@ -104,7 +105,12 @@ CUresult run_with_model(Call& call) {
   return capture::watch(call, [&] { return run_with_model(call); });
 }
 
-CUresult give_up(Call& call) {
+// What the layers come to for a launch during a capture.
+[[gnu::noinline, gnu::flatten]] CUresult watch_and_forward(Call& call) {
+  return capture::watch(call, [&] { return call.forward(); });
+}
+
+[[gnu::cold, gnu::noinline]] CUresult give_up(Call& call) {
   stop_tracking();
   return call.finish_untracked();
 }
@@ -118,14 +124,17 @@ void stop_tracking() {
 
 CUresult intercept(std::span<const EntryPoint> table, const EntryPoint& entry, void* function,
                    const Invocation& invocation) {
-  if (is_echo(entry)) return entry.invoke(function, invocation.arguments);
   Call call(entry, function, invocation);
   try {
-    const bool no_layer_applies = entry.is_plain && entry.handler != nullptr && !attention::any() &&
-                                  !invocation.may_name_dead_handle &&
-                                  gate::running_callback == nullptr;
-    return no_layer_applies ? entry.handler(call)
-                            : run_through_layers(table, call, invocation.may_name_dead_handle);
+    const bool is_nested =
+        gate::running_callback != nullptr || driver::in_own_call || Call::in_driver() != nullptr;
+    if (entry.is_plain && !invocation.may_name_dead_handle && !is_nested) [[likely]] {
+      const std::uint32_t reasons = attention::reasons.load(std::memory_order_acquire);
+      if (reasons == 0 && entry.handler != nullptr) return entry.handler(call);
+      if (reasons == attention::capturing && entry.handler == nullptr)
+        return watch_and_forward(call);
+    }
+    return run_through_layers(table, call, invocation.may_name_dead_handle);
   } catch (const std::bad_alloc&) {
     if (call.interrupted()) throw;
     return give_up(call);

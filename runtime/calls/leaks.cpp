@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 #include <map>
 
+#include "runtime/registry/holdings.hpp"
 #include "runtime/registry/registry.hpp"
 #include "runtime/report/report.hpp"
 
@@ -20,9 +21,8 @@ using Holders = std::multimap<const Record*, const Record*>;
 Holders find_holders(Registry& registry) {
   Holders holders;
   registry.for_each([&](Record& record) {
-    const auto* graph = std::get_if<GraphState>(&record.state);
-    if (graph == nullptr) return;
-    for (const auto& [generation, holding] : graph->holdings) {
+    if (record.holdings == nullptr) return;
+    for (const auto& [generation, holding] : *record.holdings) {
       if (holding.count + holding.in_unseen_children == 0) continue;
       if (const Record* object = holding.object.alive()) holders.emplace(object, &record);
     }

@@ -12,19 +12,36 @@
 namespace cuguard::handlers {
 namespace {
 
-CUresult create_stream_in(Call& call, CUstream* stream, CUcontext context, unsigned flags) {
+[[gnu::noinline, gnu::flatten]] CUresult create_stream_in(Call& call, CUstream* stream,
+                                                          CUcontext context, unsigned flags) {
   return create_handle(call, Kind::stream, reinterpret_cast<void**>(stream), context,
                        [&](Record& record) {
                          record.as<StreamState>().blocking = (flags & CU_STREAM_NON_BLOCKING) == 0;
                        });
 }
 
-CUresult retire_stream(Call& call, CUstream stream) {
-  const auto destroy = [&] {
-    return destroy_handle(call, Kind::stream, stream, [](Record&) { return false; });
-  };
-  return attention::on(attention::capturing) ? capture::destroy_member(call, stream, destroy)
-                                             : destroy();
+[[gnu::noinline, gnu::flatten]] CUresult retire_stream(Call& call, CUstream stream) {
+  return destroy_handle(call, Kind::stream, stream, [](Record&) { return false; });
+}
+
+// With whatever the sync mode, the managed-memory model and the captures add to it.
+[[gnu::noinline]] CUresult retire_stream_with_care(Call& call, CUstream stream) {
+  const SyncOutcome sync = settings().sync_mode != 0 ? apply_sync_mode(stream) : SyncOutcome{};
+  if (attention::on(attention::limited_device)) managed::stream_destroyed(stream, call.moment());
+  CUresult result = CUDA_SUCCESS;
+  if (sync.unfinished && sync.unfinished->stream != nullptr) {
+    const Death death = call.death();
+    Registry registry(Kind::stream, stream);
+    Record* record = registry.find_live(Kind::stream, stream);
+    if (record == nullptr) return CUDA_ERROR_INVALID_HANDLE;
+    registry.retire(*record, death);
+  } else if (attention::on(attention::capturing)) {
+    result = capture::destroy_member(call, stream, [&] { return retire_stream(call, stream); });
+  } else {
+    result = retire_stream(call, stream);
+  }
+  if (sync.unfinished) finish_in_background(*sync.unfinished);
+  return sync.error != CUDA_SUCCESS ? sync.error : result;
 }
 
 }  // namespace
@@ -41,23 +58,11 @@ CUresult destroy_stream(Call& call, CUstream stream) {
   if (stream == nullptr || stream == CU_STREAM_LEGACY || stream == CU_STREAM_PER_THREAD) {
     return call.forward();
   }
-  const SyncOutcome sync = settings().sync_mode != 0 ? apply_sync_mode(stream) : SyncOutcome{};
-  if (attention::on(attention::limited_device)) managed::stream_destroyed(stream, call.moment());
-  CUresult result = CUDA_SUCCESS;
-  if (sync.unfinished && sync.unfinished->stream != nullptr) {
-    const Death death = call.death();
-    Registry registry(Kind::stream, stream);
-    Record* record = registry.find_live(Kind::stream, stream);
-    if (record == nullptr) return CUDA_ERROR_INVALID_HANDLE;
-    registry.retire(*record, death);
-  } else {
-    result = retire_stream(call, stream);
-  }
-  if (sync.unfinished) finish_in_background(*sync.unfinished);
-  return sync.error != CUDA_SUCCESS ? sync.error : result;
+  return settings().sync_mode != 0 || attention::any() ? retire_stream_with_care(call, stream)
+                                                       : retire_stream(call, stream);
 }
 
-CUresult create_event(Call& call, CUevent* event, unsigned flags) {
+[[gnu::flatten]] CUresult create_event(Call& call, CUevent* event, unsigned flags) {
   return create_handle(call, Kind::event, reinterpret_cast<void**>(event),
                        driver::current_context(), [&](Record& record) {
                          record.as<EventState>().shared_between_processes =
@@ -69,7 +74,7 @@ CUresult open_shared_event(Call& call, CUevent* event) {
   return create_event(call, event, CU_EVENT_INTERPROCESS);
 }
 
-CUresult destroy_event(Call& call, CUevent event) {
+[[gnu::flatten]] CUresult destroy_event(Call& call, CUevent event) {
   // Only a real destroy returns a failed context's error. This question harms no capture.
   CUstreamCaptureStatus status{};
   const CUresult health = DRIVER(cuStreamIsCapturing)(CU_STREAM_LEGACY, &status);

@@ -20,7 +20,7 @@ struct Teardown {
   Ref record;
 };
 
-void tear_down(void* data) {
+[[gnu::flatten]] void tear_down(void* data) {
   const std::unique_ptr<Teardown> teardown(static_cast<Teardown*>(data));
   try {
     const os::KeepLastError keep;
@@ -37,9 +37,9 @@ void tear_down(void* data) {
   gate::run_destructor(teardown->destructor, teardown->created);
 }
 
-[[gnu::cold]] Objection object_to_release(const Call& call, const Record& object,
-                                          const std::string& holder, std::uint64_t held,
-                                          unsigned count) {
+[[gnu::cold, gnu::noinline]] Objection object_to_release(const Call& call, const Record& object,
+                                                         const std::string& holder,
+                                                         std::uint64_t held, unsigned count) {
   return {{Check::user_object_over_release,
            fmt::format("{} gives up {} of the references to {}, but {} holds {}", call.entry.name,
                        count, object.name(), holder, held),
@@ -91,8 +91,8 @@ std::optional<Objection> take_from_host(const Call& call, Record& object, unsign
 
 }  // namespace
 
-CUresult create_user_object(Call& call, CUuserObject* object, void*& data, CUhostFn& destructor,
-                            unsigned references) {
+[[gnu::flatten]] CUresult create_user_object(Call& call, CUuserObject* object, void*& data,
+                                             CUhostFn& destructor, unsigned references) {
   if (destructor == nullptr) return call.forward();
   auto teardown = std::make_unique<Teardown>();
   teardown->created = call.moment();
@@ -117,7 +117,7 @@ CUresult retain_user_object(Call& call, CUuserObject object, unsigned count) {
   });
 }
 
-CUresult release_user_object(Call& call, CUuserObject object, unsigned count) {
+[[gnu::flatten]] CUresult release_user_object(Call& call, CUuserObject object, unsigned count) {
   return transfer(call, object, nullptr, [&](Record& record, Record*, std::int64_t sign) {
     return take_from_host(call, record, count, sign);
   });
@@ -130,7 +130,7 @@ CUresult graph_retains_user_object(Call& call, CUgraph graph, CUuserObject objec
     if ((flags & CU_GRAPH_USER_OBJECT_MOVE) != 0) {
       objection = take_from_host(call, record, count, sign);
     }
-    if (holder != nullptr && !objection) holding_of(*holder, record).count += sign * count;
+    if (holder != nullptr && !objection) holding_of(*holder, record.ref()).count += sign * count;
     return objection;
   });
 }
@@ -141,15 +141,14 @@ CUresult graph_releases_user_object(Call& call, CUgraph graph, CUuserObject obje
       call, object, graph,
       [&](Record& record, Record* holder, std::int64_t sign) -> std::optional<Objection> {
         if (holder == nullptr) return std::nullopt;
-        GraphState& state = holder->as<GraphState>();
-        Holding& holding = holding_of(*holder, record);
+        Holding& holding = holding_of(*holder, record.ref());
         if (sign > 0 && holding.count < count) {
-          if (!state.holdings_known) return std::nullopt;
+          if (!holder->as<GraphState>().holdings_known) return std::nullopt;
           return object_to_release(call, record, holder->name(), holding.count, count);
         }
         holding.count -= sign * count;
         if (holding.count + holding.in_unseen_children == 0) {
-          state.holdings.erase(record.generation);
+          holder->holdings->erase(record.generation);
         }
         return std::nullopt;
       });

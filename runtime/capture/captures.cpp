@@ -16,11 +16,14 @@ std::uint32_t count_for(const Progress& progress, std::size_t index) {
 
 std::string Capture::name() const { return "the capture on " + stream_name(origin, origin_number); }
 
-void Capture::add_operation(Member& member, CUfunction kernel) {
-  const auto index = static_cast<std::size_t>(&member - members.data());
-  if (member.progress.size() <= index) member.progress.resize(index + 1);
-  ++member.progress[index];
-  if (kernel != nullptr && std::exchange(last_kernel, kernel) != kernel) kernels.insert(kernel);
+void Capture::add_kernel(CUfunction kernel) {
+  if (kernel != nullptr && (kernels.empty() || kernels.back() != kernel)) kernels.push_back(kernel);
+}
+
+void Capture::add_operation(Member& fork) {
+  const auto index = static_cast<std::size_t>(&fork - members.data());
+  if (fork.progress.size() <= index) fork.progress.resize(index + 1);
+  ++fork.progress[index];
 }
 
 std::vector<const Member*> Capture::unjoined_forks() const {
@@ -33,11 +36,18 @@ std::vector<const Member*> Capture::unjoined_forks() const {
   return forks;
 }
 
+std::vector<Captures::Place>::iterator Captures::place_of(StreamKey key) {
+  return std::ranges::lower_bound(members_, key, {}, &Place::key);
+}
+
 std::pair<Capture*, Member*> Captures::member(StreamKey key) {
-  const auto found = members_.find(key);
-  if (found == members_.end()) return {};
-  const auto [capture, index] = found->second;
-  return {capture, &capture->members[index]};
+  const auto place = place_of(key);
+  if (place == members_.end() || place->key != key) return {};
+  return {place->capture, &place->capture->members[place->index]};
+}
+
+void Captures::leave(StreamKey key) {
+  if (member(key).first != nullptr) members_.erase(place_of(key));
 }
 
 CapturePtr Captures::share(const Capture* capture) const {
@@ -45,19 +55,17 @@ CapturePtr Captures::share(const Capture* capture) const {
   return found != all_.end() ? *found : nullptr;
 }
 
-void Captures::begin(const CapturePtr& capture, Member origin) {
+void Captures::begin(CapturePtr capture) {
+  const StreamKey key = capture->members[0].key;
   // The driver would not have begun had it still been running an earlier capture there.
-  if (const CapturePtr stale = share(member(origin.key).first)) end(*stale);
-  all_.push_back(capture);
-  capture->members.push_back(std::move(origin));
-  members_[capture->members[0].key] = {capture.get(), 0};
+  if (const CapturePtr stale = share(member(key).first)) end(*stale);
+  all_.push_back(std::move(capture));
+  members_.insert(place_of(key), {key, all_.back().get(), 0});
   attention::set(attention::capturing, true);
 }
 
 void Captures::end(const Capture& capture) {
-  for (const Member& each : capture.members) {
-    if (member(each.key).first == &capture) members_.erase(each.key);
-  }
+  std::erase_if(members_, [&](const Place& place) { return place.capture == &capture; });
   std::erase_if(events_, [&](const auto& entry) { return entry.second.capture == &capture; });
   std::erase_if(all_, [&](const CapturePtr& each) { return each.get() == &capture; });
   if (!all_.empty()) return;
@@ -78,9 +86,9 @@ void Captures::wait_for_event(CUevent event, Member waiter) {
   if (found == events_.end()) return;
   const auto& [capture, recorded] = found->second;
   const StreamKey key = waiter.key;
-  if (!members_.contains(key)) {
+  if (member(key).first == nullptr) {
     capture->members.push_back(std::move(waiter));
-    members_[key] = {capture, capture->members.size() - 1};
+    members_.insert(place_of(key), {key, capture, capture->members.size() - 1});
   }
   Progress& progress = member(key).second->progress;
   progress.resize(std::max(progress.size(), recorded.size()));

@@ -1,7 +1,6 @@
 // The captures in progress. Read and written through a Locked<Captures>.
 #pragma once
 
-#include <absl/container/btree_set.h>
 #include <absl/container/inlined_vector.h>
 #include <memory>
 #include <string>
@@ -12,7 +11,7 @@
 
 namespace cuguard {
 
-// For each member of a capture, how many of its operations come before some point.
+// For each fork of a capture, how many of its operations come before some point.
 using Progress = absl::InlinedVector<std::uint32_t, 4>;
 
 // A stream that takes part in a capture.
@@ -42,9 +41,8 @@ struct Capture {
   CUcontext context = nullptr;
   Ref graph;
   Moment began;
-  std::vector<Member> members;  // the origin first
-  absl::btree_set<CUfunction> kernels;
-  CUfunction last_kernel = nullptr;
+  absl::InlinedVector<Member, 1> members;      // the origin first
+  absl::InlinedVector<CUfunction, 4> kernels;  // with repeats
 
   Culprit culprit;
   Culprit unhooked_failure;  // from the driver's log, since the capture was last seen whole
@@ -61,7 +59,8 @@ struct Capture {
 
   // "the capture on stream #7"
   std::string name() const;
-  void add_operation(Member& member, CUfunction kernel);
+  void add_kernel(CUfunction kernel);
+  void add_operation(Member& fork);
   std::vector<const Member*> unjoined_forks() const;
 };
 
@@ -73,10 +72,10 @@ class Captures {
   std::pair<Capture*, Member*> member(StreamKey key);
   CapturePtr share(const Capture* capture) const;
 
-  void begin(const CapturePtr& capture, Member origin);
+  void begin(CapturePtr capture);
   void end(const Capture& capture);
   // The stream is gone, but its operations still have to be joined.
-  void leave(StreamKey key) { members_.erase(key); }
+  void leave(StreamKey key);
 
   void record_event(CUevent event, StreamKey key);
   bool was_recorded_in_capture(CUevent event) const { return events_.contains(event); }
@@ -85,6 +84,7 @@ class Captures {
 
  private:
   struct Place {
+    StreamKey key;
     Capture* capture;
     std::size_t index;
   };
@@ -93,8 +93,10 @@ class Captures {
     Progress progress;
   };
 
+  std::vector<Place>::iterator place_of(StreamKey key);
+
   std::vector<CapturePtr> all_;
-  absl::btree_map<StreamKey, Place> members_;
+  std::vector<Place> members_;  // in order of key
   std::unordered_map<CUevent, RecordedEvent> events_;
 };
 

@@ -33,7 +33,10 @@ std::optional<std::vector<CUfunction>> captured_kernels() {
     Record* graph = capture->graph.alive();
     if (graph == nullptr || graph->root_graph().as<GraphState>().has_added_nodes)
       return std::nullopt;
-    kernels.insert(kernels.end(), capture->kernels.begin(), capture->kernels.end());
+    auto& launched = capture->kernels;
+    std::ranges::sort(launched);
+    launched.erase(std::unique(launched.begin(), launched.end()), launched.end());
+    kernels.insert(kernels.end(), launched.begin(), launched.end());
   }
   return kernels;
 }

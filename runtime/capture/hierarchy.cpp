@@ -6,6 +6,7 @@
 #include "runtime/calls/dead_handles.hpp"
 #include "runtime/calls/lifetime.hpp"
 #include "runtime/driver.hpp"
+#include "runtime/registry/holdings.hpp"
 #include "runtime/tracker.hpp"
 
 namespace cuguard::capture {
@@ -40,8 +41,9 @@ struct Release {
 std::vector<Release> references_in(Record& root) {
   std::vector<Release> releases;
   for_each_in_tree(root, [&](Record& graph) {
-    if (graph.kind != Kind::graph) return;
-    for (const auto& [generation, holding] : std::exchange(graph.as<GraphState>().holdings, {})) {
+    const auto holdings = std::move(graph.holdings);
+    if (holdings == nullptr) return;
+    for (const auto& [generation, holding] : *holdings) {
       const Record* object = holding.object.alive();
       if (object == nullptr || holding.count == 0) continue;
       releases.push_back({static_cast<CUgraph>(graph.handle),
@@ -116,8 +118,7 @@ void dispose_of_pending() {
   for (const Ref& root : roots) dispose_of(root);
 }
 
-std::optional<CUresult> destroy_fragile_graph(Call& call, CUgraph graph) {
-  if (!attention::on(attention::capturing) && !any_child_failed) return std::nullopt;
+[[gnu::noinline]] std::optional<CUresult> destroy_fragile_graph(Call& call, CUgraph graph) {
   const Death death = call.death();
   std::optional<Objection> objection;
   std::optional<Finding> abandonment;

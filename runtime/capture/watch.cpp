@@ -65,58 +65,130 @@ CUresult fork(Call& call, CUstream stream, absl::FunctionRef<CUresult()> proceed
   return result;
 }
 
-void note_operation(Call& call, StreamKey key) {
-  const Effect effect = call.entry.effect;
-  {
-    const Locked<Captures> captures;
-    if (effect == Effect::record_event)
-      return captures->record_event(call.first<CUevent>(Role::event), key);
-    const auto [capture, member] = captures->member(key);
-    if (member == nullptr) return;
-    if (effect == Effect::wait_event)
-      return captures->wait_for_event(call.first<CUevent>(Role::event), {key});
-    capture->add_operation(*member, call.first<CUfunction>(Role::function));
-    if (member == capture->members.data()) return;
-  }
-  // Only a fork can be left unjoined, so only a fork's operations pay for a stack.
+// Only a fork can be left unjoined, so only a fork's operations are counted and pay for a stack.
+[[gnu::noinline]] void note_work_of_fork(Call& call, StreamKey key) {
   const Moment& now = call.moment();
   const Locked<Captures> captures;
-  if (Member* fork = captures->member(key).second) {
-    fork->last_operation = now;
-    fork->last_call = call.entry.name;
+  const auto [capture, fork] = captures->member(key);
+  if (fork == nullptr) return;
+  capture->add_operation(*fork);
+  fork->last_operation = now;
+  fork->last_call = call.entry.name;
+}
+
+void note_work(Call& call, StreamKey key) {
+  {
+    const Locked<Captures> captures;
+    const auto [capture, member] = captures->member(key);
+    if (member == nullptr) return;
+    capture->add_kernel(call.first<CUfunction>(Role::function));
+    if (member == capture->members.data()) return;
+  }
+  note_work_of_fork(call, key);
+}
+
+void note_operation(Call& call, StreamKey key) {
+  auto* event = call.first<CUevent>(Role::event);
+  if (call.entry.effect == Effect::record_event) {
+    Locked<Captures>()->record_event(event, key);
+  } else if (call.entry.effect == Effect::wait_event) {
+    const Locked<Captures> captures;
+    if (captures->member(key).first != nullptr) captures->wait_for_event(event, {key});
+  } else {
+    note_work(call, key);
   }
 }
 
-// `graph_of` finds or makes the record of the graph being captured into, with the lock held.
-CUresult begin(Call& call, CUstreamCaptureMode mode, absl::FunctionRef<CUresult()> start,
-               absl::FunctionRef<Record*(Registry&)> graph_of) {
+void note_failure(Call& call, CUresult result, const std::vector<CapturePtr>& suspects) {
+  capture::blame(call, result, suspects);
+  // The host may not live to end the capture.
+  CapturePtr own;
+  {
+    const Locked<Captures> captures;
+    own = captures->share(captures->member(key_of(call.stream())).first);
+  }
+  if (own != nullptr) capture::report_invalidation(*own, {});
+}
+
+[[gnu::cold, gnu::noinline]] void note_failure(Call& call, CUresult result) {
+  note_failure(call, result, capture::unblamed_captures());
+}
+
+// For a call that may fork, or may invalidate a capture although it succeeds.
+[[gnu::noinline]] CUresult watch_closely(Call& call, absl::FunctionRef<CUresult()> proceed) {
+  const Effect effect = call.entry.effect;
+  const bool in_stream = takes_place_in_stream(effect);
+  CUstream stream = call.stream();
+  const StreamKey key = key_of(stream);
+  bool is_member = false;
+  bool will_fork = false;
+  if (in_stream) {
+    const Locked<Captures> captures;
+    const Capture* capture = captures->member(key).first;
+    is_member = capture != nullptr;
+    if (is_member && (capture->cancelled || capture->withheld)) {
+      return CUDA_ERROR_STREAM_CAPTURE_INVALIDATED;
+    }
+    will_fork = !is_member && effect == Effect::wait_event &&
+                captures->was_recorded_in_capture(call.first<CUevent>(Role::event));
+  }
+  if (effect == Effect::sync_context && protecting() && cancel_nested_captures(call)) {
+    return CUDA_ERROR_STREAM_CAPTURE_UNSUPPORTED;
+  }
+
+  const bool harmless_on_success = in_stream && stream != CU_STREAM_LEGACY &&
+                                   effect != Effect::blocking_transfer &&
+                                   (is_member || effect != Effect::order);
+  std::vector<CapturePtr> suspects;
+  if (!harmless_on_success) suspects = capture::whole_captures(call);
+  const CUresult result = will_fork ? fork(call, stream, proceed) : proceed();
+  if (result != CUDA_SUCCESS) {
+    harmless_on_success ? note_failure(call, result) : note_failure(call, result, suspects);
+    return result;
+  }
+  if (in_stream) note_operation(call, key);
+  capture::blame(call, result, suspects);
+  return result;
+}
+
+// `start` begins the capture and gives its graph, whose record `graph_of` finds or makes.
+template <class Start, class GraphOf>
+CUresult begin(Call& call, CUstreamCaptureMode mode, Start start, GraphOf graph_of) {
   CUstream stream = call.stream();
   capture::listen_to_driver_log();
-  Member origin = new_member(stream);
-  if (const CUresult result = start(); result != CUDA_SUCCESS) {
+  auto capture = std::make_shared<Capture>();
+  Member& origin = capture->members.emplace_back(new_member(stream));
+  CUgraph graph = nullptr;
+  if (const CUresult result = start(graph); result != CUDA_SUCCESS) {
     discard(origin);
     return result;
   }
   const StreamFacts facts = facts_of(stream);
-  auto capture = std::make_shared<Capture>();
   capture->origin = stream;
   capture->origin_number = facts.number;
   capture->mode = mode;
   capture->context = facts.context;
   capture->began = call.moment();
-  Tracker tracker;
-  if (Record* graph = graph_of(tracker.registry)) {
-    graph->as<GraphState>().untouched = false;
-    capture->graph = graph->ref();
+  const Locked<Captures> captures;
+  if (graph != nullptr) {
+    Registry registry(Kind::graph, graph);
+    if (Record* record = graph_of(registry, graph)) {
+      record->as<GraphState>().untouched = false;
+      capture->graph = record->ref();
+    }
   }
-  tracker.captures->begin(capture, std::move(origin));
+  captures->begin(std::move(capture));
   return CUDA_SUCCESS;
 }
 
 CUresult begin_into(Call& call, CUgraph graph, CUstreamCaptureMode mode) {
   return begin(
-      call, mode, [&] { return call.forward(); },
-      [&](Registry& registry) {
+      call, mode,
+      [&](CUgraph& its_graph) {
+        its_graph = graph;
+        return call.forward();
+      },
+      [&](Registry& registry, CUgraph) {
         Record* record = registry.find_live(Kind::graph, graph);
         // It may hold the kernels of an earlier capture.
         if (record != nullptr && !record->as<GraphState>().untouched) {
@@ -144,48 +216,19 @@ bool capture::is_capturing(CUstream stream) {
 }
 
 CUresult capture::watch(Call& call, absl::FunctionRef<CUresult()> proceed) {
-  const Effect effect = call.entry.effect;
-  const bool in_stream = takes_place_in_stream(effect);
-  CUstream stream = call.stream();
-  const StreamKey key = key_of(stream);
-  bool is_member = false;
-  bool will_fork = false;
-  if (effect == Effect::wait_event || effect == Effect::order ||
-      attention::on(attention::capture_failed_unseen_by_driver)) {
-    const Locked<Captures> captures;
-    const Capture* capture = captures->member(key).first;
-    is_member = capture != nullptr;
-    if (is_member && in_stream && (capture->cancelled || capture->withheld)) {
-      return CUDA_ERROR_STREAM_CAPTURE_INVALIDATED;
-    }
-    will_fork = !is_member && effect == Effect::wait_event &&
-                captures->was_recorded_in_capture(call.first<CUevent>(Role::event));
-  }
-  if (effect == Effect::sync_context && protecting() && cancel_nested_captures(call)) {
-    return CUDA_ERROR_STREAM_CAPTURE_UNSUPPORTED;
-  }
-
   // Work on an ordinary stream is most of what is called, and harms a capture only by failing.
-  const bool harmless_on_success =
-      effect == Effect::end_capture ||
-      (in_stream && stream != CU_STREAM_LEGACY && effect != Effect::blocking_transfer &&
-       (is_member || effect != Effect::order));
-  std::vector<CapturePtr> suspects;
-  if (!harmless_on_success) suspects = whole_captures(call);
-  const CUresult result = will_fork ? fork(call, stream, proceed) : proceed();
-  if (result == CUDA_SUCCESS) {
-    if (in_stream) note_operation(call, key);
-    if (!suspects.empty()) blame(call, result, suspects);
-    return result;
+  const Effect effect = call.entry.effect;
+  CUstream stream = call.stream();
+  const bool is_ordinary_work = effect >= Effect::enqueue && effect <= Effect::host_function &&
+                                stream != CU_STREAM_LEGACY &&
+                                !attention::on(attention::capture_failed_unseen_by_driver);
+  if (!is_ordinary_work && effect != Effect::end_capture) return watch_closely(call, proceed);
+  const CUresult result = proceed();
+  if (result != CUDA_SUCCESS) {
+    note_failure(call, result);
+  } else if (is_ordinary_work) {
+    note_work(call, key_of(stream));
   }
-  blame(call, result, harmless_on_success ? unblamed_captures() : suspects);
-  // The host may not live to end the capture.
-  CapturePtr own;
-  {
-    const Locked<Captures> captures;
-    own = captures->share(captures->member(key).first);
-  }
-  if (own != nullptr) report_invalidation(*own, {});
   return result;
 }
 
@@ -196,8 +239,7 @@ CUresult begin_capture(Call& call) {
   const auto mode =
       has_mode ? call.argument<CUstreamCaptureMode>(1) : CU_STREAM_CAPTURE_MODE_GLOBAL;
   CUstream stream = call.stream();
-  CUgraph graph = nullptr;
-  const auto start = [&] {
+  const auto start = [&](CUgraph& graph) {
     for (;;) {
       if (const CUresult result = call.forward(); result != CUDA_SUCCESS) return result;
       CUstreamCaptureStatus status{};
@@ -213,8 +255,8 @@ CUresult begin_capture(Call& call) {
       }
     }
   };
-  return begin(call, mode, start, [&](Registry& registry) {
-    return graph != nullptr ? &registry.add(Kind::graph, graph, nullptr, call.moment()) : nullptr;
+  return begin(call, mode, start, [&](Registry& registry, CUgraph graph) {
+    return &registry.add(Kind::graph, graph, nullptr, call.moment());
   });
 }
 

@@ -15,7 +15,7 @@ bool take(Activity& activity, const void* subject) {
 
 }  // namespace
 
-Activity* ActivityList::take_any(const void* subject) {
+[[gnu::noinline]] Activity* ActivityList::take_any(const void* subject) {
   for (Activity* activity = head_; activity != nullptr; activity = activity->next) {
     if (activity->subject == nullptr && take(*activity, subject)) return activity;
   }

@@ -57,6 +57,16 @@ Arrival run_if_in_time(const RunningCallback& callback, absl::FunctionRef<void()
   return Arrival::in_time;
 }
 
+[[gnu::cold, gnu::noinline]] void arrive_late(const RunningCallback& callback, Arrival arrival,
+                                              absl::FunctionRef<void()> call) {
+  while (arrival == Arrival::after_unload && wait_for_reprieve(*callback.callee->origin)) {
+    arrival = run_if_in_time(callback, call);
+  }
+  if (arrival == Arrival::in_time) return;
+  report_late_arrival(callback, arrival);
+  if (!protects()) call();
+}
+
 }  // namespace
 
 constinit thread_local const RunningCallback* running_callback = nullptr;
@@ -65,13 +75,8 @@ void pass_through_gate(const RunningCallback& callback, absl::FunctionRef<void()
   const absl::Cleanup restore = [outer = std::exchange(running_callback, &callback)] {
     running_callback = outer;
   };
-  Arrival arrival = Arrival::in_time;
-  do {
-    arrival = run_if_in_time(callback, call);
-  } while (arrival == Arrival::after_unload && wait_for_reprieve(*callback.callee->origin));
-  if (arrival == Arrival::in_time) return;
-  report_late_arrival(callback, arrival);
-  if (!protects()) call();
+  const Arrival arrival = run_if_in_time(callback, call);
+  if (arrival != Arrival::in_time) arrive_late(callback, arrival, call);
 }
 
 Destructor admit_destructor(CUhostFn function, void* data) {

@@ -112,7 +112,7 @@ Callee* find_or_add_callee(Origins& state, const void* function) {
   return entry;
 }
 
-[[gnu::noinline]] Callee* recall_callee(const void* function) try {
+[[gnu::cold, gnu::noinline]] Callee* recall_callee(const void* function) try {
   const os::KeepLastError keep;
   const HiddenFromRaceDetector hidden;
   auto& state = process_state<Origins>();

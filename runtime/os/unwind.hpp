@@ -2,6 +2,7 @@
 // running, so a call's own line is found rather than the next one.
 #pragma once
 
+#include <array>
 #include <cstddef>
 #include <cstdint>
 #include <span>
@@ -27,12 +28,25 @@ struct Frame {
   return {__builtin_return_address(0), __builtin_frame_address(0), __builtin_dwarf_cfa()};
 }
 
+// The words of the stack that decided a walk, in the order read. While they stay as they are,
+// another walk from the same frame would find the same.
+struct Trail {
+  static constexpr std::size_t room = 45;
+  std::array<const std::uintptr_t*, room> words;
+  std::size_t length = 0;  // 0 if the walk left none; it may exceed the room
+
+  void add(std::uintptr_t address) {
+    if (length < room) words[length] = reinterpret_cast<const std::uintptr_t*>(address);
+    ++length;
+  }
+};
+
 // Fills `frames` from the caller outwards and returns how many it filled. Frames in `hidden` are
 // left out, and the stack ends before the first frame in `boundary`. Once a stack's functions have
 // been seen, it takes no lock and writes nothing shared. `start`, if given, is in `hidden`, and
 // spares the walk the frames above it.
 std::size_t unwind(std::span<std::uintptr_t> frames, AddressRange hidden, AddressRange boundary,
-                   const Frame* start = nullptr);
+                   Trail& trail, const Frame* start = nullptr);
 
 // In a signal or exception handler: the stack that it interrupted, from `instruction` if that is
 // known. Async-signal-safe.

@@ -1,9 +1,9 @@
 // What is known of one handle. Records are read and written through a Registry.
 #pragma once
 
-#include <absl/container/btree_map.h>
 #include <cstddef>
 #include <cstdint>
+#include <memory>
 #include <string>
 #include <variant>
 
@@ -59,16 +59,13 @@ struct EventState {
   bool shared_between_processes = false;
 };
 
-// References to one user object.
-struct Holding {
-  Ref object;
-  std::uint64_t count = 0;
-  std::uint64_t in_unseen_children = 0;
+struct Holdings;
+struct DeleteHoldings {
+  void operator()(Holdings* holdings) const;
 };
 
 // Of a graph or an executable graph.
 struct GraphState {
-  absl::btree_map<std::uint64_t, Holding> holdings;  // by the object's generation
   bool holdings_known = true;
   bool untouched = false;         // it has never held anything, so it can be its own shell
   bool has_added_nodes = false;   // nodes that came from outside a capture
@@ -116,6 +113,7 @@ struct Record {
   std::variant<std::monostate, StreamState, EventState, GraphState, UserObjectState, ContextState,
                Ref>
       state;
+  std::unique_ptr<Holdings, DeleteHoldings> holdings;  // of a graph or an executable graph
 
   Ref ref() { return {this, generation}; }
   template <class State>

@@ -71,7 +71,8 @@ Record& Shard::add(Kind kind, void* handle) {
 void Shard::bury(Record& record, bool quarantined) {
   Dead& dead = dead_[static_cast<std::size_t>(record.kind)];
   record.life = Life::dead;
-  record.state.emplace<std::monostate>();
+  record.state = std::monostate{};
+  record.holdings = nullptr;
   record.quarantined = quarantined;
   dead.filter.change(record.handle, 1);
   if (!quarantined) return dead.graveyard.append(record);
@@ -97,7 +98,8 @@ void Shard::release(Record& record) {
     (record.quarantined ? dead.quarantine : dead.graveyard).remove(record);
     dead.filter.change(record.handle, -1);
   } else {
-    record.state.emplace<std::monostate>();
+    record.state = std::monostate{};
+    record.holdings = nullptr;
   }
   record.generation = 0;
   record.quarantined = record.has_shell = false;

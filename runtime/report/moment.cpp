@@ -9,6 +9,7 @@
 #include "runtime/process_state.hpp"
 #include "runtime/report/fault_stack.hpp"
 #include "runtime/report/stack_store.hpp"
+#include "runtime/report/trail_cache.hpp"
 #include "runtime/settings.hpp"
 #include "runtime/word_cache.hpp"
 
@@ -17,6 +18,7 @@ namespace {
 
 struct KnownStacks : WordCache<8192> {};
 
+constinit TrailCache native_hashes;
 constinit thread_local os::WatchedVariable current_test("PYTEST_CURRENT_TEST");
 constinit std::atomic<std::uintptr_t> own_code_begin{0};
 constinit std::atomic<std::uintptr_t> own_code_end{0};
@@ -60,27 +62,68 @@ bool found_new_interpreter() {
   return python::discover();
 }
 
-StackId capture(std::size_t depth, std::uint32_t tid, StackUse use,
-                const os::Frame* hook = nullptr) {
+// All that a stack is known by, but for its native frames.
+struct Surroundings {
   StackHash hash;
   std::size_t python_depth = 0;
-  if (const void* state = python::thread_state()) {
+  const char* test = current_test.value();
+
+  Surroundings(std::size_t depth, std::uint32_t tid) {
+    if (const void* state = python::thread_state()) add_python_frames(state, depth, tid);
+    hash.add(reinterpret_cast<std::uintptr_t>(test), os::unload_count());
+  }
+
+  [[gnu::noinline]] void add_python_frames(const void* state, std::size_t depth,
+                                           std::uint32_t tid) {
     python::protect_frames_of(tid);
     python_depth = python::FrameReader(state, tid).add_to(hash, depth);
   }
-  const char* test = current_test.value();
-  hash.add(reinterpret_cast<std::uintptr_t>(test), os::unload_count());
 
+  StackHash with(std::uint64_t native_hash) const {
+    StackHash whole = hash;
+    whole.add(native_hash, 0);
+    return whole;
+  }
+
+  // The depth is left out, since all walks from a hook have the same.
+  std::uint64_t trail_key(const os::Frame& hook, std::uint32_t tid) const {
+    StackHash key;
+    key.add(reinterpret_cast<std::uintptr_t>(hook.return_address),
+            reinterpret_cast<std::uintptr_t>(hook.frame_address));
+    key.add(std::uint64_t{tid} << 32 | os::unload_count(), python_depth != 0 ? 1 : 0);
+    return key.value();
+  }
+};
+
+[[gnu::noinline]] StackId walk(const Surroundings& around, std::size_t depth, std::uint32_t tid,
+                               StackUse use, const os::Frame* hook = nullptr) {
   std::array<std::uintptr_t, max_num_callers + 1> native;
-  const std::size_t count =
-      os::unwind(std::span(native).first(depth), own_code(), boundary_for(python_depth), hook);
+  os::Trail trail;
+  const std::size_t count = os::unwind(std::span(native).first(depth), own_code(),
+                                       boundary_for(around.python_depth), trail, hook);
   native[count] = 0;
-  for (std::size_t i = 0; i < count; i += 2) hash.add(native[i], native[i + 1]);
+  StackHash native_hash;
+  for (std::size_t i = 0; i < count; i += 2) native_hash.add(native[i], native[i + 1]);
+  if (hook != nullptr) {
+    native_hashes.insert(around.trail_key(*hook, tid), *hook, trail, native_hash.value());
+  }
 
+  const StackHash hash = around.with(native_hash.value());
   if (const auto known = process_state<KnownStacks>().find(hash.value())) return known;
   if (!process_state<StackStore>().has_room(use)) return 0;
-  if (found_new_interpreter()) return capture(depth, tid, use);
-  return store_own_stack(hash, {std::span(native).first(count), {}, test}, python_depth, use);
+  if (found_new_interpreter()) return walk({depth, tid}, depth, tid, use, hook);
+  return store_own_stack(hash, {std::span(native).first(count), {}, around.test},
+                         around.python_depth, use);
+}
+
+[[gnu::noinline, gnu::flatten]] StackId history_stack(std::size_t depth, std::uint32_t tid,
+                                                      const os::Frame* hook) {
+  const Surroundings around(depth, tid);
+  const std::uint64_t native_hash =
+      hook != nullptr ? native_hashes.find(around.trail_key(*hook, tid), *hook) : 0;
+  const auto known =
+      native_hash != 0 ? process_state<KnownStacks>().find(around.with(native_hash).value()) : 0;
+  return known != 0 ? known : walk(around, depth, tid, StackUse::history, hook);
 }
 
 // For a stack that was taken in a signal handler, with nothing left out.
@@ -104,12 +147,13 @@ Moment store_interrupted(std::span<const std::uintptr_t> addresses,
 Moment Moment::remember(const os::Frame* hook) {
   const int depth = settings().num_callers;
   const std::uint32_t tid = os::thread_id();
-  return {depth == 0 ? 0 : capture(depth, tid, StackUse::history, hook), tid};
+  return {depth == 0 ? 0 : history_stack(depth, tid, hook), tid};
 }
 
 Moment Moment::now() {
   const std::uint32_t tid = os::thread_id();
-  return stamped(capture(finding_depth(), tid, StackUse::finding), tid);
+  const std::size_t depth = finding_depth();
+  return stamped(walk({depth, tid}, depth, tid, StackUse::finding), tid);
 }
 
 Moment Moment::of_thread(std::uint32_t tid) {

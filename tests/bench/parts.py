@@ -31,14 +31,18 @@ def under_one_percent_slower(name, samples):
     return Target(name, added.median / percent, 1, "% slower", added.spread / percent)
 
 
-def time_calls(team, api, rows=CALLS):
-    table = {CALLS[row]: team.time(row) for row in rows}
-    print_table(f"{api}, ns", table)
+def compare_with_other_tools(table, api):
     for label, samples in table.items():
         for ours, theirs, share in ((NO_STACKS, CUPTI, 0.5), (DEFAULT, SANITIZER, 1)):
             if ours in samples and theirs in samples:
                 name = f"{ours} adds at most {share:g} of what {theirs} adds, {api}, {label}"
                 yield added_at_most(name, samples[ours], share * samples[theirs].added.median)
+
+
+def time_calls(team, api, rows=CALLS):
+    table = {CALLS[row]: team.time(row) for row in rows}
+    print_table(f"{api}, ns", table)
+    yield from compare_with_other_tools(table, api)
 
 
 def driver(lab):
@@ -108,7 +112,7 @@ def modes(lab):
 
 def threads(lab):
     counts = [count for count in (1, 2, 4, 8, 16) if count <= len(CPUS)]
-    rows = ("launch", "event-query", "event-cycle")
+    rows = ("launch", "event-query", "event-cycle", "graph-cycle", "user-object-cycle")
     with lab.team("driver", CUGUARD_AND_BARE) as team:
         table = {
             (row, count): team.time(row, batch=128, threads=count, rounds=min(lab.rounds, 7))
@@ -161,14 +165,16 @@ def graphs(lab):
 
 
 def stacks(lab):
+    rows = {row: CALLS[row] for row in ("launch", "event-cycle")}
+    rows["scattered-event-cycle"] = f"{CALLS['event-cycle']} from 32 places"
     with lab.team("driver") as team:
         table = {
-            f"{CALLS[row]}, {depth} frames deeper": team.time(row, depth=depth)
-            for row in ("launch", "event-cycle")
+            f"{label}, {depth} frames deeper": team.time(row, depth=depth)
+            for row, label in rows.items()
             for depth in (0, 8, 200)
         }
     print_table("stack depth, ns", table)
-    yield from ()
+    yield from compare_with_other_tools(table, "driver API")
 
 
 def churn(lab):

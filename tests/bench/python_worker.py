@@ -6,6 +6,8 @@ import sys
 import time
 from pathlib import Path
 
+from bypass import Bypass
+
 SAMPLE_NS = 8_000_000
 
 
@@ -42,7 +44,7 @@ def bindings_rows():
     for row in rows.values():
         check(row())
         check(driver.cuCtxSynchronize())
-    return rows, driver.cuCtxSynchronize
+    return rows, driver.cuCtxSynchronize, None
 
 
 def address_of_free():
@@ -60,27 +62,39 @@ def torch_rows():
         for _ in range(10):
             values.add_(1)
     rows = {"small-operation": lambda: values.add_(1), "graph-replay": graph.replay}
-    return rows, torch.cuda.synchronize
+    return rows, torch.cuda.synchronize, Bypass("libcudart")
 
 
-def time_row(row, batch, synchronize):
-    costs = []
-    deadline = time.perf_counter_ns() + SAMPLE_NS
-    while not costs or time.perf_counter_ns() < deadline:
+def time_row(row, batch, synchronize, bypass):
+    def turn():
         synchronize()
         start = time.perf_counter_ns()
         for _ in range(batch):
             row()
-        costs.append((time.perf_counter_ns() - start) / batch)
-    return statistics.median(costs)
+        return (time.perf_counter_ns() - start) / batch
+
+    costs, added = [], []
+    deadline = time.perf_counter_ns() + SAMPLE_NS
+    while not costs or time.perf_counter_ns() < deadline:
+        cost = turn()
+        if bypass:
+            # The order is mirrored, and the turn after each swap is not counted.
+            with bypass.open():
+                turn()
+                bare = (turn() + turn()) / 2
+            turn()
+            cost = (cost + turn()) / 2
+            added.append(cost - bare)
+        costs.append(cost)
+    return [statistics.median(values) for values in (costs, added) if values]
 
 
 def main():
-    rows, synchronize = {"bindings": bindings_rows, "torch": torch_rows}[sys.argv[1]]()
+    rows, *tools = {"bindings": bindings_rows, "torch": torch_rows}[sys.argv[1]]()
     print("=", flush=True)
     for line in sys.stdin:
         _, name, batch, *_ = line.split()
-        print("=", time_row(rows[name], int(batch), synchronize), flush=True)
+        print("=", *time_row(rows[name], int(batch), *tools), flush=True)
     os._exit(0)  # tearing down would only take time
 
 

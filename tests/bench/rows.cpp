@@ -1,6 +1,8 @@
 #include "tests/bench/rows.hpp"
 
+#include <array>
 #include <map>
+#include <utility>
 
 namespace bench {
 namespace {
@@ -20,6 +22,20 @@ void busy_stream_cycle(Fixture& f) {
 void launch_and_wait(Fixture& f) {
   f.api.launch(f.stream);
   f.api.synchronize(f.stream);
+}
+
+template <int place>
+void event_cycle_at(Fixture& f) {
+  f.api.destroy(f.api.create_event());
+  f.last_place = place;
+}
+
+// The same call in the same frame, under callers that take turns: the worst for a cache of stacks.
+void scattered_event_cycle(Fixture& f) {
+  static constexpr auto places = []<int... place>(std::integer_sequence<int, place...>) {
+    return std::array{event_cycle_at<place>...};
+  }(std::make_integer_sequence<int, 32>{});
+  places[(f.last_place + 1) % places.size()](f);
 }
 
 void graph_of_nodes(Fixture& f) {
@@ -58,6 +74,7 @@ Row find_row(std::string_view name) {
       {"event-record", [](Fixture& f) { f.api.record(f.event, f.stream); }},
       {"event-query", [](Fixture& f) { f.api.query(f.event); }},
       {"event-cycle", [](Fixture& f) { f.api.destroy(f.api.create_event()); }},
+      {"scattered-event-cycle", scattered_event_cycle},
       {"graph-cycle", [](Fixture& f) { f.api.destroy(f.api.create_graph()); }},
       {"user-object-cycle", [](Fixture& f) { f.api.destroy(f.api.create_user_object()); }},
       {"capture", [](Fixture& f) { f.api.destroy(capture_ten_kernels(f.api, f.stream)); }},

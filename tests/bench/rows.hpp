@@ -17,6 +17,7 @@ struct Fixture {
   CUstream stream;
   CUevent event;
   CUgraphExec exec;
+  int last_place = 0;
 };
 
 using Row = void (*)(Fixture&);

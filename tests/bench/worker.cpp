@@ -1,8 +1,8 @@
 // Stays alive under one tool and answers each line of standard input with "= NUMBER...", so that
 // tools can take turns without starting CUDA again.
-//   time ROW BATCH THREADS DEPTH NODES   nanoseconds a call, then how many of them a direct call
-//   saves hold events|graphs COUNT             keeps that many alive churn ROUNDS creates and
-//   destroys that many handles of mixed kinds
+// - time ROW BATCH THREADS DEPTH NODES: nanoseconds a call, then how many a direct call saves
+// - hold events|graphs COUNT: keeps that many alive
+// - churn ROUNDS: creates and destroys that many handles of mixed kinds
 #include <algorithm>
 #include <barrier>
 #include <chrono>

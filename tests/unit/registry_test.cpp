@@ -43,14 +43,14 @@ TEST_CASE_METHOD(Graphs, "a child seen again under its own node keeps its record
 TEST_CASE_METHOD(Graphs, "foreign parent: a child at an old address inherits nothing") {
   Record& old_parent = root(1);
   Record& old_child = child(node(old_parent, 2), 9);
-  holding_of(old_child, registry.add(Kind::user_object, at(20), nullptr, {})).count = 1;
+  holding_of(old_child, registry.add(Kind::user_object, at(20), nullptr, {}).ref()).count = 1;
   const Ref old_ref = old_child.ref();
 
   Record& new_parent = root(3);
   Record& new_child = child(node(new_parent, 4), 9);
   CHECK(old_ref.get() == nullptr);
   CHECK(new_child.parent_graph() == &new_parent);
-  CHECK(new_child.as<GraphState>().holdings.empty());
+  CHECK(new_child.holdings == nullptr);
 
   registry.retire(old_parent, {});
   CHECK(life(Kind::graph, 9) == Life::live);
@@ -118,7 +118,7 @@ TEST_CASE_METHOD(Graphs, "a failed call puts the whole hierarchy back") {
 }
 
 TEST_CASE_METHOD(Graphs, "a copy counts its children's references apart from its own") {
-  Record& object = registry.add(Kind::user_object, at(20), nullptr, {});
+  const Ref object = registry.add(Kind::user_object, at(20), nullptr, {}).ref();
   Record& original = root(1);
   holding_of(original, object).count = 2;
   holding_of(child(node(original, 2), 3), object).count = 5;

@@ -20,7 +20,8 @@ using Stack = std::vector<std::uintptr_t>;
 [[gnu::noinline]] Stack by_cuguard(std::size_t depth = 200, AddressRange hidden = {},
                                    AddressRange boundary = {}) {
   Stack stack(depth);
-  stack.resize(unwind(stack, hidden, boundary));
+  Trail trail;
+  stack.resize(unwind(stack, hidden, boundary, trail));
   return stack;
 }
 

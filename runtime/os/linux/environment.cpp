@@ -25,7 +25,7 @@ const char* WatchedVariable::value() {
   return value_;
 }
 
-void WatchedVariable::search() {
+[[gnu::noinline]] void WatchedVariable::search() {
   const std::size_t length = std::strlen(name_);
   *this = WatchedVariable(name_);
   list_ = environ;

@@ -49,10 +49,6 @@ std::uintptr_t without_signature(std::uintptr_t return_address) {
 #endif
 }
 
-std::uintptr_t word_at(std::uintptr_t address) {
-  return *reinterpret_cast<const std::uintptr_t*>(address);
-}
-
 struct SystemFrame {
   std::uintptr_t address;
   std::uintptr_t stack_pointer;
@@ -90,7 +86,7 @@ void walk_with_libgcc(absl::FunctionRef<bool(const SystemFrame&)> visit) {
 }  // namespace
 
 [[gnu::noinline]] std::size_t unwind(std::span<std::uintptr_t> frames, AddressRange hidden,
-                                     AddressRange boundary, const Frame* start) {
+                                     AddressRange boundary, Trail& trail, const Frame* start) {
   using enum FrameRule::Kind;
   if (frames.empty()) return 0;
   if (thread_stack.end == 0) find_thread_stack();
@@ -99,9 +95,15 @@ void walk_with_libgcc(absl::FunctionRef<bool(const SystemFrame&)> visit) {
 
   const Frame first = start != nullptr ? *start : this_frame();
   const auto caller_stack = reinterpret_cast<std::uintptr_t>(first.caller_stack);
-  std::uintptr_t fp = word_at(reinterpret_cast<std::uintptr_t>(first.frame_address));
+  // Most code keeps other things in the frame pointer, so it is read only when a rule needs it.
+  auto frame_pointer_slot = reinterpret_cast<std::uintptr_t>(first.frame_address);
   std::uintptr_t sp = caller_stack;
   auto returns_to = reinterpret_cast<std::uintptr_t>(first.return_address);
+
+  const auto read = [&](std::uintptr_t address) {
+    trail.add(address);
+    return *reinterpret_cast<const std::uintptr_t*>(address);
+  };
 
   std::size_t count = 0;
   // A fibre's stack, or a signal handler's own, has no known bounds.
@@ -121,16 +123,17 @@ void walk_with_libgcc(absl::FunctionRef<bool(const SystemFrame&)> visit) {
     if (rule.kind == outermost) return count;
     if (rule.kind == unusual) break;
 
-    const std::uintptr_t cfa =
-        (rule.kind == from_stack_pointer ? sp : fp) + rule.cfa_above_base * 8;
+    const std::uintptr_t base = rule.kind == from_stack_pointer ? sp : read(frame_pointer_slot);
+    const std::uintptr_t cfa = base + rule.cfa_above_base * 8;
     const std::uintptr_t return_slot = cfa - rule.return_address_below_cfa * 8;
     const std::uintptr_t frame_slot = cfa - rule.frame_pointer_below_cfa * 8;
     // Every read lies between this frame and the stack's end, whatever the rule says.
     if (cfa <= sp || cfa > stack_end || return_slot < sp || frame_slot < sp) return count;
-    returns_to = without_signature(word_at(return_slot));
-    if (rule.frame_pointer_below_cfa != 0) fp = word_at(frame_slot);
+    returns_to = without_signature(read(return_slot));
+    if (rule.frame_pointer_below_cfa != 0) frame_pointer_slot = frame_slot;
     sp = cfa;
   }
+  trail.length = 0;
   const std::size_t found = unwind_slowly(frames, hidden, boundary, caller_stack);
   asm volatile("");  // not a tail call, which would move `caller_stack`
   return found;

@@ -31,7 +31,7 @@ void walk(CONTEXT& registers, const TEB& thread, const auto& visit) {
 }  // namespace
 
 [[gnu::noinline]] std::size_t unwind(std::span<std::uintptr_t> frames, AddressRange hidden,
-                                     AddressRange boundary, const Frame*) {
+                                     AddressRange boundary, Trail&, const Frame*) {
   if (frames.empty()) return 0;
   CONTEXT registers;
   RtlCaptureContext(&registers);
