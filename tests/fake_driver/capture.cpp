@@ -1,6 +1,7 @@
 #include "capture.hpp"
 
 #include <algorithm>
+#include <cstring>
 #include <unordered_set>
 
 #include "api.hpp"
@@ -88,6 +89,24 @@ void begin_capture(Stream& stream, Graph& graph, CUstreamCaptureMode mode) {
   open_captures.push_back(stream.capture.get());
 }
 
+Node& recapture_node(Capture& capture, const Dependencies& frontier, const Action& action) {
+  auto& [next, on_change, data] = *capture.recapture;
+  if (next == captured_graph(capture).nodes.end() || (*next)->type() != action.params.type ||
+      !std::ranges::is_permutation((*next)->dependencies.nodes, frontier.nodes)) {
+    break_capture(capture, CUDA_ERROR_GRAPH_RECAPTURE_FAILURE);
+  }
+  Node& node = **next++;
+  const CUgraphNodeParams &old = node.action.params, &fresh = action.params;
+  CUresult verdict = CUDA_SUCCESS;
+  if (on_change && std::memcmp(old.reserved1, fresh.reserved1, sizeof old.reserved1) != 0) {
+    const HostCode host_code(Rule::in_callback);
+    verdict = on_change(data, node.handle(), &old, &fresh, CU_GRAPH_RECAPTURE_ELIGIBLE_FOR_UPDATE);
+  }
+  if (verdict != CUDA_SUCCESS) break_capture(capture, CUDA_ERROR_GRAPH_RECAPTURE_FAILURE);
+  node.action = action;
+  return node;
+}
+
 }  // namespace
 
 void require_valid(const Capture& capture) {
@@ -120,9 +139,11 @@ void forbid_during_blocking_capture(const Context& context) {
 }
 
 void capture_action(Stream& stream, const Action& action) {
-  require_valid(*stream.capture);
-  CUgraphNode node = add_node(captured_graph(*stream.capture), stream.frontier, action).handle();
-  stream.frontier.nodes = {node};
+  Capture& capture = *stream.capture;
+  require_valid(capture);
+  Node& node = capture.recapture ? recapture_node(capture, stream.frontier, action)
+                                 : add_node(captured_graph(capture), stream.frontier, action);
+  stream.frontier.nodes = {node.handle()};
   stream.frontier.data = {{}};
 }
 
@@ -167,6 +188,15 @@ void api::cuStreamBeginCaptureToGraph(CUstream handle, CUgraph graph_handle,
   begin_capture(stream, graph, mode);
 }
 
+void api::cuStreamBeginRecaptureToGraph(CUstream handle, CUstreamCaptureMode mode,
+                                        CUgraph graph_handle, CUgraphRecaptureCallback on_change,
+                                        void* data) {
+  api::cuStreamBeginCaptureToGraph(handle, graph_handle, nullptr, nullptr, 0, mode);
+  Graph& graph = graph_of(graph_handle);
+  graph.capture->recapture = Recapture{graph.nodes.begin(), on_change, data};
+  graph.references.release_all();
+}
+
 void api::cuStreamEndCapture(CUstream handle, CUgraph* out) {
   Stream& stream = stream_of(handle);
   put_if_asked(out, nullptr);
@@ -179,9 +209,12 @@ void api::cuStreamEndCapture(CUstream handle, CUgraph* out) {
     result = CUDA_ERROR_STREAM_CAPTURE_INVALIDATED;
   } else if (!is_joined(capture)) {
     result = CUDA_ERROR_STREAM_CAPTURE_UNJOINED;
+  } else if (capture.recapture && capture.recapture->next != captured_graph(capture).nodes.end()) {
+    result = CUDA_ERROR_GRAPH_RECAPTURE_FAILURE;
   }
   CUgraph graph = capture.graph;
-  end_capture(stream, result == CUDA_SUCCESS);
+  // After a failed recapture, cuda.h leaves it to the caller to destroy the graph.
+  end_capture(stream, result == CUDA_SUCCESS || capture.recapture);
   require(result == CUDA_SUCCESS, result);
   put_if_asked(out, graph);
 }

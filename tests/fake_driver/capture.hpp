@@ -2,7 +2,9 @@
 // real driver does: when that graph is freed under it, its next use crashes.
 #pragma once
 
+#include <list>
 #include <memory>
+#include <optional>
 #include <vector>
 
 #include "graph.hpp"
@@ -10,6 +12,13 @@
 namespace fake {
 
 struct Stream;
+
+// A capture that must go over its graph's nodes again, in the order in which they were made.
+struct Recapture {
+  std::list<Node*>::iterator next;
+  CUgraphRecaptureCallback on_change;
+  void* data;
+};
 
 struct Capture {
   std::uint64_t id;
@@ -20,6 +29,7 @@ struct Capture {
   std::vector<CUgraphNode> loose_ends;  // the frontiers of destroyed forks
   bool invalidated = false;
   bool ended = false;
+  std::optional<Recapture> recapture;
 };
 
 void require_valid(const Capture& capture);

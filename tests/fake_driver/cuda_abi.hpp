@@ -8,6 +8,8 @@
 #include <cstddef>
 #include <tuple>
 
+#include "newer_cuda.hpp"
+
 namespace fake {
 
 template <class Function>

@@ -67,7 +67,7 @@ void require_device(CUdevice device) {
   require(device >= 0 && device < std::ssize(settings().limited), CUDA_ERROR_INVALID_DEVICE);
 }
 
-void api::cuDriverGetVersion(int* out) { required(out) = driver_version; }
+void api::cuDriverGetVersion(int* out) { required(out) = driver_version(); }
 void api::cuDeviceGetCount(int* out) {
   required(out) = static_cast<int>(settings().limited.size());
 }

@@ -90,6 +90,7 @@
   FAKE_ONE(X, cuGraphAddDependencies, 10000, 4, ordinary) \
   FAKE_ONE(X, cuGraphAddDependencies_v2, 12030, 5, ordinary) \
   FAKE_ONE(X, cuGraphAddEmptyNode, 10000, 4, ordinary) \
+  X(cuGraphAddEmptyNode_v99, cuGraphAddEmptyNode, 99000, 4, ordinary) \
   FAKE_ONE(X, cuGraphAddEventRecordNode, 11010, 5, ordinary) \
   FAKE_ONE(X, cuGraphAddEventWaitNode, 11010, 5, ordinary) \
   FAKE_ONE(X, cuGraphAddHostNode, 10000, 5, ordinary) \
@@ -101,6 +102,7 @@
   FAKE_ONE(X, cuGraphAddMemsetNode, 10000, 6, ordinary) \
   FAKE_ONE(X, cuGraphAddNode, 12020, 5, ordinary) \
   FAKE_ONE(X, cuGraphAddNode_v2, 12030, 6, ordinary) \
+  X(cuGraphAddNode_v3, cuGraphAddNode_v2, 13040, 6, ordinary) \
   FAKE_ONE(X, cuGraphBatchMemOpNodeGetParams, 11070, 2, ordinary) \
   FAKE_ONE(X, cuGraphBatchMemOpNodeSetParams, 11070, 2, ordinary) \
   FAKE_ONE(X, cuGraphChildGraphNodeGetGraph, 10000, 2, ordinary) \
@@ -149,14 +151,17 @@
   FAKE_ONE(X, cuGraphMemsetNodeGetParams, 10000, 2, ordinary) \
   FAKE_ONE(X, cuGraphMemsetNodeSetParams, 10000, 2, ordinary) \
   FAKE_ONE(X, cuGraphNodeFindInClone, 10000, 3, ordinary) \
+  FAKE_ONE(X, cuGraphNodeGetContainingGraph, 13010, 2, ordinary) \
   FAKE_ONE(X, cuGraphNodeGetDependencies, 10000, 3, ordinary) \
   FAKE_ONE(X, cuGraphNodeGetDependencies_v2, 12030, 4, ordinary) \
   FAKE_ONE(X, cuGraphNodeGetDependentNodes, 10000, 3, ordinary) \
   FAKE_ONE(X, cuGraphNodeGetDependentNodes_v2, 12030, 4, ordinary) \
   FAKE_ONE(X, cuGraphNodeGetEnabled, 11060, 3, ordinary) \
+  FAKE_ONE(X, cuGraphNodeGetParams, 13020, 2, ordinary) \
   FAKE_ONE(X, cuGraphNodeGetType, 10000, 2, ordinary) \
   FAKE_ONE(X, cuGraphNodeSetEnabled, 11060, 3, ordinary) \
   FAKE_ONE(X, cuGraphNodeSetParams, 12020, 2, ordinary) \
+  X(cuGraphNodeSetParams_v2, cuGraphNodeSetParams, 13040, 2, ordinary) \
   FAKE_ONE(X, cuGraphReleaseUserObject, 11030, 3, ordinary) \
   FAKE_ONE(X, cuGraphRemoveDependencies, 10000, 4, ordinary) \
   FAKE_ONE(X, cuGraphRemoveDependencies_v2, 12030, 5, ordinary) \
@@ -170,6 +175,8 @@
   FAKE_ONE(X, cuGreenCtxStreamCreate, 12050, 4, ordinary) \
   FAKE_ONE(X, cuGreenCtxWaitEvent, 12040, 2, ordinary) \
   FAKE_ONE(X, cuInit, 2000, 1, before_init) \
+  FAKE_ONE(X, cuIpcGetEventHandle, 4010, 2, ordinary) \
+  FAKE_ONE(X, cuIpcOpenEventHandle, 4010, 2, ordinary) \
   FAKE_ONE(X, cuKernelGetAttribute, 12000, 4, ordinary) \
   FAKE_ONE(X, cuKernelGetFunction, 12000, 2, ordinary) \
   FAKE_ONE(X, cuKernelGetLibrary, 12050, 2, ordinary) \
@@ -178,6 +185,7 @@
   FAKE_ONE(X, cuKernelSetAttribute, 12000, 4, ordinary) \
   FAKE_PTSZ(X, cuLaunchCooperativeKernel, 9000, 10, ordinary) \
   FAKE_PTSZ(X, cuLaunchHostFunc, 10000, 3, in_callback) \
+  FAKE_ONE(X, cuLaunchHostFunc_v2, 13010, 4, in_callback) \
   FAKE_PTSZ(X, cuLaunchKernel, 4000, 11, ordinary) \
   FAKE_PTSZ(X, cuLaunchKernelEx, 11060, 4, ordinary) \
   FAKE_ONE(X, cuLibraryGetKernel, 12000, 3, ordinary) \
@@ -264,6 +272,7 @@
   FAKE_PTSZ(X, cuStreamBeginCapture, 10000, 1, ordinary) \
   FAKE_PTSZ(X, cuStreamBeginCaptureToGraph, 12030, 6, ordinary) \
   FAKE_PTSZ(X, cuStreamBeginCapture_v2, 10010, 2, ordinary) \
+  FAKE_ONE(X, cuStreamBeginRecaptureToGraph, 13030, 5, ordinary) \
   FAKE_PTSZ(X, cuStreamCopyAttributes, 11000, 2, ordinary) \
   FAKE_ONE(X, cuStreamCreate, 2000, 2, ordinary) \
   FAKE_ONE(X, cuStreamCreateWithPriority, 5050, 3, ordinary) \

@@ -1,5 +1,8 @@
 #include "event.hpp"
 
+#include <cstring>
+#include <random>
+
 #include "api.hpp"
 #include "pool.hpp"
 #include "stream.hpp"
@@ -19,6 +22,12 @@ Event& uncaptured_event(CUevent handle) {
   if (!event.capture) return event;
   require(!event.capture->ended);
   break_capture(*event.capture, CUDA_ERROR_CAPTURED_EVENT);
+}
+
+// An interprocess handle holds no more than this mark of the process that made it.
+unsigned mark_of_this_process() {
+  static const unsigned mark = std::random_device()();
+  return mark;
 }
 
 }  // namespace
@@ -51,11 +60,26 @@ void api::cuEventCreate(CUevent* out, unsigned flags) {
   Context& context = current_context().whole();
   context.require_no_fault();
   require(out && flags < 2 * CU_EVENT_INTERPROCESS);
+  require((flags & CU_EVENT_INTERPROCESS) == 0 || (flags & CU_EVENT_DISABLE_TIMING) != 0);
   Event& event = event_pool.create();
   event.context = &context;
   event.timed = (flags & CU_EVENT_DISABLE_TIMING) == 0;
+  event.exportable = (flags & CU_EVENT_INTERPROCESS) != 0;
   context.events.insert(&event);
   *out = event_pool.handle(event);
+}
+
+void api::cuIpcGetEventHandle(CUipcEventHandle* out, CUevent handle) {
+  require(event_of(handle).exportable, CUDA_ERROR_INVALID_HANDLE);
+  const unsigned mark = mark_of_this_process();
+  required(out) = {};
+  std::memcpy(out, &mark, sizeof mark);
+}
+
+void api::cuIpcOpenEventHandle(CUevent* out, CUipcEventHandle shared) {
+  const unsigned mark = mark_of_this_process();
+  require(std::memcmp(&shared, &mark, sizeof mark) != 0, CUDA_ERROR_INVALID_CONTEXT);
+  api::cuEventCreate(out, CU_EVENT_DISABLE_TIMING);
 }
 
 void api::cuEventDestroy_v2(CUevent handle) { destroy_event(event_of(handle)); }

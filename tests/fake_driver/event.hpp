@@ -11,6 +11,7 @@ namespace fake {
 struct Event {
   Context* context = nullptr;
   bool timed = false;
+  bool exportable = false;
   bool recorded = false;
   Point point;
   std::shared_ptr<std::chrono::steady_clock::time_point> time;

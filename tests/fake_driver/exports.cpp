@@ -34,7 +34,7 @@ void api::cuGetProcAddress_v2(const char* name, void** out, int version, cuuint6
                               CUdriverProcAddressQueryResult* status) {
   require(name && out && flags <= CU_GET_PROC_ADDRESS_PER_THREAD_DEFAULT_STREAM);
   *out = nullptr;
-  require(version <= driver_version);
+  require(version <= driver_version());
   const bool per_thread = flags == CU_GET_PROC_ADDRESS_PER_THREAD_DEFAULT_STREAM;
   const std::string_view wanted = name;
   auto result = CU_GET_PROC_ADDRESS_SYMBOL_NOT_FOUND;

@@ -84,4 +84,8 @@ void api::cuLaunchHostFunc(CUstream handle, CUhostFn function, void* data) {
   submit(stream, host_action(function, data));
 }
 
+void api::cuLaunchHostFunc_v2(CUstream handle, CUhostFn function, void* data, unsigned) {
+  api::cuLaunchHostFunc(handle, function, data);
+}
+
 }  // namespace fake

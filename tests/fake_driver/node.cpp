@@ -99,6 +99,26 @@ void api::cuGraphNodeSetParams(CUgraphNode handle, CUgraphNodeParams* params) {
   node.action = node_action(*params);
 }
 
+void api::cuGraphNodeGetParams(CUgraphNode handle, CUgraphNodeParams* out) {
+  Node& node = node_of(handle);
+  required(out) = node.action.params;
+  if (node.action.call.kernel != Kernel::unknown) {
+    node.arguments = {&node.action.call.pointer, &node.action.call.count};
+    out->kernel.kernelParams = node.arguments.data();
+  } else if (node.type() == CU_GRAPH_NODE_TYPE_BATCH_MEM_OP) {
+    out->memOp.paramArray = node.action.memory_operations.data();
+    out->memOp.count = static_cast<unsigned>(node.action.memory_operations.size());
+  } else if (node.type() == CU_GRAPH_NODE_TYPE_GRAPH) {
+    out->graph.graph = node.children[0];
+  } else if (node.type() == CU_GRAPH_NODE_TYPE_CONDITIONAL) {
+    out->conditional.phGraph_out = node.children.data();
+  }
+}
+
+void api::cuGraphNodeGetContainingGraph(CUgraphNode handle, CUgraph* out) {
+  required(out) = node_of(handle).graph->handle();
+}
+
 void api::cuGraphNodeGetType(CUgraphNode handle, CUgraphNodeType* out) {
   required(out) = node_of(handle).type();
 }

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cctype>
 #include <charconv>
+#include <climits>
 #include <cstdio>
 #include <cstdlib>
 #include <optional>
@@ -111,6 +112,17 @@ std::vector<Fault> read_faults() {
 const Settings& settings() {
   static const auto& read = *new Settings(read_settings());
   return read;
+}
+
+int driver_version() {
+  static const int version = [] {
+    const auto values = list_in("FAKE_CUDA_VERSION");
+    const auto number = values.size() == 1 ? number_in(values[0]) : std::nullopt;
+    if (number && *number <= INT_MAX) return static_cast<int>(*number);
+    if (!values.empty()) complain("FAKE_CUDA_VERSION", "a number such as 13040");
+    return 13000;
+  }();
+  return version;
 }
 
 CUresult injected_fault(const EntryPoint& entry) {

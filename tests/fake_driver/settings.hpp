@@ -1,4 +1,4 @@
-// The FAKE_CUDA_* variables, read at the first call that is not a lookup.
+// The FAKE_CUDA_* variables, each read when it is first needed.
 #pragma once
 
 #include <vector>
@@ -7,14 +7,13 @@
 
 namespace fake {
 
-constexpr int driver_version = 13000;
-
 struct Settings {
   std::vector<bool> limited;  // one for each device
   bool any_limited = false;
 };
 
 const Settings& settings();
+int driver_version();
 
 // Counts the call, and gives the error that FAKE_CUDA_FAIL has for it, if any.
 CUresult injected_fault(const EntryPoint& entry);

@@ -19,19 +19,11 @@ CUgraphNodeParams general(CUgraphNodeType type, const Typed* typed) {
 
 template <class Typed>
 void get_typed(CUgraphNode handle, CUgraphNodeType type, Typed* out) {
-  Node& node = node_of(handle);
-  require(node.type() == type);
-  CUgraphNodeParams params = node.action.params;
+  CUgraphNodeParams params{};
+  api::cuGraphNodeGetParams(handle, &params);
+  require(params.type == type);
   const void* start = params.reserved1;
   if (type == CU_GRAPH_NODE_TYPE_MEMCPY) start = &params.memcpy.copyParams;
-  if (node.action.call.kernel != Kernel::unknown) {
-    node.arguments = {&node.action.call.pointer, &node.action.call.count};
-    params.kernel.kernelParams = node.arguments.data();
-  }
-  if (type == CU_GRAPH_NODE_TYPE_BATCH_MEM_OP) {
-    params.memOp.paramArray = node.action.memory_operations.data();
-    params.memOp.count = static_cast<unsigned>(node.action.memory_operations.size());
-  }
   std::memcpy(&required(out), start, sizeof(Typed));  // NOLINT(bugprone-sizeof-expression)
 }
 

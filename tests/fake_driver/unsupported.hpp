@@ -57,8 +57,7 @@
   FAKE_NO(X, cuGraphicsSubResourceGetMappedArray, 3000, 4) \
   FAKE_NO(X, cuGraphicsUnmapResources, 3000, 3) FAKE_NO(X, cuGraphicsUnregisterResource, 3000, 1) \
   FAKE_NO(X, cuImportExternalMemory, 10000, 2) FAKE_NO(X, cuImportExternalSemaphore, 10000, 2) \
-  FAKE_NO(X, cuIpcCloseMemHandle, 4010, 1) FAKE_NO(X, cuIpcGetEventHandle, 4010, 2) \
-  FAKE_NO(X, cuIpcGetMemHandle, 4010, 2) FAKE_NO(X, cuIpcOpenEventHandle, 4010, 2) \
+  FAKE_NO(X, cuIpcCloseMemHandle, 4010, 1) FAKE_NO(X, cuIpcGetMemHandle, 4010, 2) \
   FAKE_NO(X, cuIpcOpenMemHandle_v2, 11000, 3) FAKE_NO(X, cuKernelSetCacheConfig, 12000, 3) \
   FAKE_NO(X, cuLaunch, 2000, 1) FAKE_NO(X, cuLaunchCooperativeKernelMultiDevice, 9000, 3) \
   FAKE_NO(X, cuLaunchGrid, 2000, 3) FAKE_NO(X, cuLaunchGridAsync, 2000, 4) \
@@ -128,5 +127,10 @@
   FAKE_NO(X, cuTexRefSetFormat, 2000, 3) FAKE_NO(X, cuTexRefSetMaxAnisotropy, 5000, 2) \
   FAKE_NO(X, cuTexRefSetMipmapFilterMode, 5000, 2) FAKE_NO(X, cuTexRefSetMipmapLevelBias, 5000, 2) \
   FAKE_NO(X, cuTexRefSetMipmapLevelClamp, 5000, 3) FAKE_NO(X, cuTexRefSetMipmappedArray, 5000, 3) \
-  FAKE_NO(X, cuWaitExternalSemaphoresAsync, 10000, 4)
+  FAKE_NO(X, cuWaitExternalSemaphoresAsync, 10000, 4) \
+  /* From newer_cuda.hpp */ \
+  FAKE_NO(X, cuFabricCpyBatchAsync, 13050, 4) FAKE_NO(X, cuGraphExecGetId, 13010, 2) \
+  FAKE_NO(X, cuGraphGetId, 13010, 2) FAKE_NO(X, cuGraphNodeGetLocalId, 13010, 2) \
+  FAKE_NO(X, cuGraphNodeGetToolsId, 13010, 2) FAKE_NO(X, cuMemcpy3DWithAttributesAsync, 13020, 3) \
+  FAKE_NO(X, cuMemcpyWithAttributesAsync, 13020, 5) FAKE_NO(X, cuStreamGetDevResource, 13010, 3)
 // clang-format on
