@@ -8,8 +8,8 @@ set(CMAKE_LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests)
 set(CMAKE_SKIP_BUILD_RPATH ON)
 add_compile_options(-O0)  # quicker to build, and every frame shows in a report
 
-add_library(random_programs OBJECT EXCLUDE_FROM_ALL program.cpp stream_steps.cpp graph_steps.cpp
-            exec_steps.cpp object_steps.cpp capture_steps.cpp mistakes.cpp)
+file(GLOB steps CONFIGURE_DEPENDS *_steps.cpp)
+add_library(random_programs OBJECT EXCLUDE_FROM_ALL program.cpp mistakes.cpp ${steps})
 target_link_libraries(random_programs PUBLIC cuda_headers library_headers fake_driver
                       Threads::Threads ${CMAKE_DL_LIBS})
 

@@ -11,6 +11,18 @@ void order(Program& p, CUstream first, CUstream second) {
   OK(cuEventDestroy(event));
 }
 
+void restate_dependencies(Program& p, CUstream stream) {
+  CUstreamCaptureStatus status;
+  const CUgraphNode* latest;
+  std::size_t count;
+  launch_kernel(p, stream);
+  OK(cuStreamGetCaptureInfo(stream, &status, nullptr, nullptr, &latest, nullptr, &count));
+  require(count == 1, "a capture goes on from its latest launch");
+  CUgraphNode node = *latest;
+  OK(cuStreamUpdateCaptureDependencies(stream, &node, nullptr, 1,
+                                       CU_STREAM_SET_CAPTURE_DEPENDENCIES));
+}
+
 // Returns the graph as the driver shows it in mid-capture.
 CUgraph fill_capture(Program& p, CUstream origin, bool kernels_only) {
   std::vector<CUstream> members{origin};
@@ -21,6 +33,8 @@ CUgraph fill_capture(Program& p, CUstream origin, bool kernels_only) {
       members.push_back(new_stream(p));
       if (p.one_in(2)) launch_kernel(p, members.back());
       order(p, member, members.back());
+    } else if (p.one_in(8)) {
+      restate_dependencies(p, member);
     } else {
       kernels_only ? launch_kernel(p, member) : queue_work(p, member);
     }

@@ -127,6 +127,18 @@ void change_node(Program& p) {
   }
 }
 
+// Drivers order these lists as they like, so only the results of the calls are compared.
+void list_neighbours(Program& p) {
+  CUgraph graph = some_place(p).graph.handle;
+  CUgraphNode first, from[4], to[4];
+  std::size_t found = 1, room = std::size(from);
+  OK(cuGraphGetRootNodes(graph, &first, &found));
+  if (found == 0) return;
+  p.one_of({CALL(cuGraphGetEdges(graph, from, to, nullptr, &room)),
+            CALL(cuGraphNodeGetDependencies(first, from, nullptr, &room)),
+            CALL(cuGraphNodeGetDependentNodes(first, to, nullptr, &room))});
+}
+
 void destroy_node(Program& p) {
   auto [root, graph] = some_place(p);
   if (graph.nodes.empty() || root.conditional) return;
@@ -202,6 +214,7 @@ std::span<const Step> graph_steps() {
       {[](Program& p) { new_root(p); }, 4, Company::any},
       {[](Program& p) { add_plain_node(p, some_place(p)); }, 10},
       {[](Program& p) { count_nodes(p, some_place(p).graph.handle); }, 2},
+      {list_neighbours, 2},
       {embed_copy, 6},
       {move_into_parent, 2},
       {add_conditional, 1},

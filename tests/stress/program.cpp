@@ -27,7 +27,8 @@ struct Turn {
 const std::vector<Step>& weighted_steps() {
   static const auto all = [] {
     std::vector<Step> steps;
-    for (auto group : {stream_steps, graph_steps, exec_steps, object_steps, capture_steps}) {
+    for (auto group : {stream_steps, memory_steps, context_steps, graph_steps, node_steps,
+                       exec_steps, object_steps, capture_steps}) {
       for (const Step& step : group()) steps.insert(steps.end(), step.weight, step);
     }
     return steps;
@@ -55,17 +56,17 @@ CUfunction primary_kernel(const Plan& plan) {
   return kernel;
 }
 
-void begin(Program& p, bool own_context) {
+void begin(Program& p) {
   const Turn turn(Company::none);
   p.kernel = primary_kernel(p.plan);
-  if (own_context) {
+  if (p.own_context) {
     OK(cuCtxCreate(&p.context, nullptr, 0, 0));
     p.kernel = load_kernel(p);
   } else {
     OK(cuDevicePrimaryCtxRetain(&p.context, 0));
     OK(cuCtxSetCurrent(p.context));
   }
-  OK(cuMemAlloc(&p.memory, 256));
+  OK(cuMemAlloc(&p.memory, 4096));
   OK(cuStreamCreate(&p.blocking_stream, CU_STREAM_DEFAULT));
 }
 
@@ -100,7 +101,7 @@ void take_step(Program& p) {
   require(current == p.context, "the current context stays");
 }
 
-void end(Program& p, bool own_context) {
+void end(Program& p) {
   const Turn turn(Company::none);
   for (const Exec& exec : p.execs) OK(cuGraphExecDestroy(exec.handle));
   for (const Root& root : p.roots) OK(cuGraphDestroy(root.handle));
@@ -114,7 +115,7 @@ void end(Program& p, bool own_context) {
     require(std::chrono::steady_clock::now() < deadline, "every destructor runs");
     std::this_thread::sleep_for(std::chrono::microseconds(50));
   }
-  if (own_context) {
+  if (p.own_context) {
     OK(cuCtxDestroy(p.context));  // and with it the streams, events and memory
     return;
   }
@@ -154,8 +155,8 @@ void Program::judge(CUresult expected, CUresult result, std::string_view text) {
 std::string run_program(std::uint64_t seed, const Plan& plan) {
   // Leaked when a step throws, since the driver may still call into it.
   Program& p = *new Program{plan, std::mt19937_64(seed)};
-  const bool own_context = p.one_in(200);  // rare, because a real one is slow to make
-  begin(p, own_context);
+  p.own_context = p.one_in(200);  // rare, because a real one is slow to make
+  begin(p);
   const unsigned length = 10 + p.below(90);
   const unsigned mistake_at = p.below(length);
   for (unsigned i = 0; i < length; ++i) {
@@ -165,7 +166,7 @@ std::string run_program(std::uint64_t seed, const Plan& plan) {
       plan.mistake(p);
     }
   }
-  end(p, own_context);
+  end(p);
   const std::unique_ptr<Program> finished(&p);
   return std::to_string(seed) + " calls " + std::to_string(p.calls) + " host-calls " +
          std::to_string(p.host_calls) + " destructors " + std::to_string(count_destructions(p)) +

@@ -8,6 +8,7 @@
 #include <cstdint>
 #include <cstdio>
 #include <deque>
+#include <functional>
 #include <map>
 #include <memory>
 #include <random>
@@ -16,9 +17,10 @@
 #include <string_view>
 #include <vector>
 
-// Both need a Program named p. A call may be made twice, so its arguments must have no effects.
+// These need a Program named p. A call may be made twice, so its arguments must have no effects.
 #define EXPECT(result, call) p.expect(result, #call, [&] { return call; })
 #define OK(call) EXPECT(CUDA_SUCCESS, call)
+#define CALL(call) [&] { OK(call); }  // a choice for Program::one_of
 
 namespace stress {
 
@@ -88,6 +90,7 @@ struct Program {
   std::uint64_t digest = 0;
   int calls = 0;
 
+  bool own_context = false;
   CUcontext context{};
   CUfunction kernel{};
   CUdeviceptr memory{};
@@ -105,6 +108,9 @@ struct Program {
   unsigned below(std::size_t limit) { return random() % limit; }
   bool one_in(unsigned chances) { return below(chances) == 0; }
   auto& pick(auto& items) { return items[below(items.size())]; }
+  void one_of(std::initializer_list<std::function<void()>> choices) {
+    choices.begin()[below(choices.size())]();
+  }
   auto take(auto& items) {
     std::swap(pick(items), items.back());
     auto item = std::move(items.back());
@@ -125,6 +131,12 @@ struct Program {
   void judge(CUresult expected, CUresult result, std::string_view text);
 };
 
+// A step that mostly does nothing, and otherwise one of these, which are slow on a GPU.
+template <auto... steps>
+void seldom(Program& p) {
+  if (p.one_in(4)) p.one_of({[&] { steps(p); }...});
+}
+
 // Throws std::runtime_error with the claim when it does not hold.
 void require(bool holds, std::string_view claim);
 
@@ -133,7 +145,10 @@ void require(bool holds, std::string_view claim);
 std::string run_program(std::uint64_t seed, const Plan& plan);
 
 std::span<const Step> stream_steps();
+std::span<const Step> memory_steps();
+std::span<const Step> context_steps();
 std::span<const Step> graph_steps();
+std::span<const Step> node_steps();
 std::span<const Step> exec_steps();
 std::span<const Step> object_steps();
 std::span<const Step> capture_steps();
@@ -142,11 +157,16 @@ const std::map<std::string, Mistake>& mistakes();
 // A function named some_X makes an X first when the program has none.
 CUstream new_stream(Program& p);
 CUstream some_stream(Program& p);
+CUstream stream_of_any_kind(Program& p);
 CUevent new_event(Program& p);
 CUevent some_event(Program& p);
 void count_host_call(void* program);
 void launch_kernel(Program& p, CUstream stream);
 void queue_work(Program& p, CUstream stream);
+
+CUDA_MEMCPY3D copy_parameters(const Program& p);
+CUstreamBatchMemOpParams write_operation(const Program& p);
+CUmemPoolProps pool_properties();
 
 struct Place {
   Root& root;

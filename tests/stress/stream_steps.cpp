@@ -1,13 +1,8 @@
-// Streams, events, launches, copies and contexts.
+// Streams, events and launches.
 #include "tests/stress/program.hpp"
 
 namespace stress {
 namespace {
-
-CUstream stream_of_any_kind(Program& p) {
-  const CUstream special[] = {nullptr, CU_STREAM_LEGACY, CU_STREAM_PER_THREAD, p.blocking_stream};
-  return p.one_in(5) ? special[p.below(4)] : some_stream(p);
-}
 
 void destroy_stream(Program& p) {
   some_stream(p);
@@ -28,18 +23,9 @@ void destroy_default_stream(Program& p) {
 void use_event(Program& p) {
   CUstream stream = stream_of_any_kind(p);
   CUevent event = some_event(p);
-  switch (p.below(5)) {
-    case 0:
-      return OK(cuEventRecord(event, stream));
-    case 1:
-      return OK(cuEventRecordWithFlags(event, stream, 0));
-    case 2:
-      return OK(cuStreamWaitEvent(stream, event, 0));
-    case 3:
-      return OK(cuEventQuery(event));
-    default:
-      return OK(cuEventSynchronize(event));
-  }
+  p.one_of({CALL(cuEventRecord(event, stream)), CALL(cuEventRecordWithFlags(event, stream, 0)),
+            CALL(cuStreamWaitEvent(stream, event, 0)), CALL(cuEventQuery(event)),
+            CALL(cuEventSynchronize(event))});
 }
 
 void wait_for_stream(Program& p) {
@@ -52,15 +38,17 @@ void describe_stream(Program& p) {
   unsigned flags;
   int priority;
   unsigned long long id;
+  CUdevice device;
   CUcontext context;
   CUstreamCaptureStatus status;
   OK(cuStreamGetFlags(stream, &flags));
   OK(cuStreamGetPriority(stream, &priority));
   OK(cuStreamGetId(stream, &id));
+  OK(cuStreamGetDevice(stream, &device));
   OK(cuStreamGetCtx(stream, &context));
   OK(cuStreamIsCapturing(stream, &status));
   require(context == p.context, "a stream knows its context");
-  for (const int value : {int(flags), priority, int(status)}) p.note(value);
+  for (const int value : {int(flags), priority, device, int(status)}) p.note(value);
 }
 
 void add_callback(Program& p) {
@@ -69,23 +57,27 @@ void add_callback(Program& p) {
   OK(cuStreamAddCallback(stream, callback, &p, 0));
 }
 
-void round_trip(Program& p) {
-  CUstream stream = stream_of_any_kind(p);
-  const std::uint32_t sent = p.random();
-  CUdeviceptr memory;
-  OK(cuMemAllocAsync(&memory, 8, stream));
-  OK(cuMemcpyHtoDAsync(memory, &sent, 4, stream));
-  OK(cuMemcpyAsync(memory + 4, memory, 4, stream));
-  OK(cuMemcpyDtoHAsync(&p.host_word, memory + 4, 4, stream));
-  OK(cuMemFreeAsync(memory, stream));
-  OK(cuStreamSynchronize(stream));
-  require(p.host_word == sent, "copies keep their order");
+// Between new streams, since the priority of an old one is compared between drivers.
+void copy_attributes(Program& p) {
+  CUstream from = new_stream(p), to = new_stream(p);
+  CUstreamAttrValue value{.syncPolicy = CU_SYNC_POLICY_YIELD};
+  OK(cuStreamSetAttribute(from, CU_STREAM_ATTRIBUTE_SYNCHRONIZATION_POLICY, &value));
+  OK(cuStreamCopyAttributes(to, from));
+  OK(cuStreamGetAttribute(to, CU_STREAM_ATTRIBUTE_SYNCHRONIZATION_POLICY, &value));
+  for (CUstream stream : {from, to}) OK(cuStreamDestroy(stream));
 }
 
-void copy_synchronously(Program& p) {
-  OK(cuMemcpyHtoD(p.memory, &p.host_word, 4));
-  OK(cuMemsetD32(p.memory, 1, 4));
-  OK(cuMemcpyDtoH(&p.host_word, p.memory, 4));
+void time_launch(Program& p) {
+  CUstream stream = some_stream(p);
+  CUevent start, stop;
+  float milliseconds;
+  for (CUevent* event : {&start, &stop}) OK(cuEventCreate(event, CU_EVENT_DEFAULT));
+  OK(cuEventRecord(start, stream));
+  OK(cuLaunchCooperativeKernel(p.kernel, 1, 1, 1, 1, 1, 1, 0, stream, nullptr));
+  OK(cuEventRecord(stop, stream));
+  OK(cuEventSynchronize(stop));
+  OK(cuEventElapsedTime(&milliseconds, start, stop));
+  p.events.insert(p.events.end(), {start, stop});
 }
 
 void work_without_context(Program& p) {
@@ -116,6 +108,11 @@ CUstream new_stream(Program& p) {
 CUstream some_stream(Program& p) {
   if (p.streams.empty()) p.streams.push_back(new_stream(p));
   return p.pick(p.streams);
+}
+
+CUstream stream_of_any_kind(Program& p) {
+  const CUstream special[] = {nullptr, CU_STREAM_LEGACY, CU_STREAM_PER_THREAD, p.blocking_stream};
+  return p.one_in(5) ? special[p.below(4)] : some_stream(p);
 }
 
 CUevent new_event(Program& p) {
@@ -164,11 +161,10 @@ std::span<const Step> stream_steps() {
       {wait_for_stream, 3},
       {describe_stream, 1},
       {add_callback, 1},
-      {round_trip, 1},
-      {copy_synchronously, 1},
+      {copy_attributes, 1},
+      {time_launch, 1},
       {work_without_context, 1},
       {check_capture_mode, 1, Company::any},
-      {[](Program& p) { OK(cuCtxSynchronize()); }, 1, Company::none},
   };
   return steps;
 }

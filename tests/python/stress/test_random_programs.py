@@ -3,6 +3,8 @@
 LD_LIBRARY_PATH=build/fake-driver build/tests/stress-programs --first SEED --count 1
 """
 
+import re
+
 import pytest
 
 SYNC_MODE = "CUDA_PYTHON_STREAM_DESTROY_SYNC_MODE"
@@ -23,6 +25,14 @@ MISTAKES = {
     "destroy-origin": "capture-abandoned",
     "collect-in-capture": "destroy-during-capture",
     "call-in-callback": "callback-calls-cuda",
+}
+# Scenarios make these calls.
+NOT_AT_RANDOM = {
+    "cuGetProcAddress",  # is not counted
+    "cuDevicePrimaryCtxReset",  # would end the other threads' programs
+    "cuIpcOpenEventHandle",  # needs a second process
+    # These need managed memory, which is never allocated on a GPU.
+    *("cuMemAllocManaged", "cuMemAdvise", "cuMemPrefetchAsync", "cuStreamAttachMemAsync"),
 }
 
 
@@ -65,6 +75,18 @@ def test_warnings_change_no_result(run_bare, run_guarded, programs, size, settin
     assert set(guarded.checks) <= {"stream-destroy-unsynchronized"}
 
 
+@pytest.mark.fake_only
+def test_programs_call_every_hook_that_the_fake_has_for_cuda_13_0(run_guarded, build, programs):
+    table = (build.root / "interpose/entry_points.def").read_text()
+    fake = (build.root / "tests/fake_driver/entry_points.hpp").read_text()
+    hooks = set(re.findall(r"^ENTRY\w*\((\w+)", table, re.MULTILINE))
+    rows = re.findall(r"(cu[A-Z][^_,]*)\w*, (\d+),", fake)
+    implemented = {name for name, since in rows if int(since) <= 13000}
+    result = run_guarded(programs(count=1000), {"CUGUARD_PRINT_LEVEL": "note"})
+    called = set(result.summaries[0]["summary"]["calls"])
+    assert (hooks & implemented) - called == NOT_AT_RANDOM
+
+
 @pytest.mark.real_only
 def test_fake_driver_agrees_with_the_gpu(run_bare, build, programs, size):
     command = programs(count=size(150, 5000))
@@ -79,3 +101,5 @@ def test_planted_mistake_is_reported_and_survived(run_guarded, programs, size, m
     result = run_guarded(command, timeout=size(60, HOUR))
     assert len(by_seed(result)) == count
     assert set(result.checks) == {MISTAKES[mistake]}
+    summary = result.summaries[0]["summary"]
+    assert summary["errors"] + summary["warnings"] == count
