@@ -90,6 +90,12 @@ def driver(request):
     return request.config.getoption("driver")
 
 
+@pytest.fixture(scope="session")
+def size():
+    """size(quick, long) picks an amount for the form being run. LONG_TESTS=1 asks for the long."""
+    return lambda quick, long: long if os.environ.get("LONG_TESTS") == "1" else quick
+
+
 @pytest.fixture
 def host_env(build, driver):
     """An environment that reaches the chosen driver and has none of the caller's settings."""

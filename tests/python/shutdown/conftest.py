@@ -1,4 +1,3 @@
-import os
 import sys
 from pathlib import Path
 
@@ -65,8 +64,3 @@ def fails_bare(run_bare, host, driver):
         assert result.timed_out or result.returncode < 0, (words, result)
 
     return run
-
-
-@pytest.fixture
-def long_tests():
-    return os.environ.get("LONG_TESTS") == "1"

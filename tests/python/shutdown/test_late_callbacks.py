@@ -110,7 +110,7 @@ def test_racing_shutdowns_fail_bare(run_bare, host):
     assert any(result.timed_out or result.returncode < 0 for result in results)
 
 
-def test_racing_shutdowns(python, run_guarded, host, long_tests):
+def test_racing_shutdowns(python, run_guarded, host, size):
     env = {"CUGUARD_PRINT_LEVEL": None, "SETTLE_MICROSECONDS": "0"}
 
     def outcome(seed):
@@ -118,7 +118,7 @@ def test_racing_shutdowns(python, run_guarded, host, long_tests):
         return seed, (result.returncode, result.stdout, result.stderr, result.checks)
 
     with ThreadPoolExecutor(2) as pool:
-        outcomes = dict(pool.map(outcome, range(1000 if long_tests else 16)))
+        outcomes = dict(pool.map(outcome, range(size(16, 1000))))
     assert {
         seed: got for seed, got in outcomes.items() if got != (0, "driver alive\n", "", [])
     } == {}

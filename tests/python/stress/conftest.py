@@ -1,12 +1,4 @@
-import os
-
 import pytest
-
-
-@pytest.fixture(scope="session")
-def size():
-    """size(quick, long) picks an amount for the form being run. LONG_TESTS=1 asks for the long."""
-    return lambda quick, long: long if os.environ.get("LONG_TESTS") == "1" else quick
 
 
 @pytest.fixture(scope="session")

@@ -1,6 +1,5 @@
 #include "tests/scenarios/harness/scenario.hpp"
 
-#include <cstdlib>
 #include <fstream>
 
 #include "policy/utf8_path.hpp"
@@ -127,6 +126,9 @@ bool has_reported(const std::string& check) {
   return false;
 }
 
-int rounds(int quick) { return std::getenv("LONG_TESTS") != nullptr ? 20 * quick : quick; }
+int rounds(int quick) {
+  static const bool long_form = os::environment()["LONG_TESTS"] == "1";
+  return long_form ? 20 * quick : quick;
+}
 
 }  // namespace scenarios

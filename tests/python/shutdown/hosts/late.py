@@ -1,4 +1,5 @@
 """Callbacks that arrive before, during or after finalization."""
+# ruff: noqa: F403, F405
 
 import atexit
 import os
@@ -6,23 +7,7 @@ import threading
 import time
 from functools import partial
 
-from common import (
-    callback,
-    cuda,
-    drain,
-    enqueue,
-    graph_owning,
-    hold,
-    leak,
-    library,
-    main,
-    native,
-    pointer,
-    say,
-    schedule,
-    start,
-    user_object,
-)
+from common import *
 
 ran = partial(os.write, 1, b"ran\n")
 

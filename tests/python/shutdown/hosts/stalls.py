@@ -1,25 +1,11 @@
 """Callbacks that wait for their own caller, call the driver, or are merely slow."""
+# ruff: noqa: F403, F405
 
 import os
 import time
 from functools import partial
 
-from common import (
-    callback,
-    cuda,
-    cuda_holding_gil,
-    drain,
-    enqueue,
-    hold,
-    leak,
-    library,
-    main,
-    native,
-    pointer,
-    say,
-    schedule,
-    start,
-)
+from common import *
 
 
 def queue_behind_delay(stream, function, data):

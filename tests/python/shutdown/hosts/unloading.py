@@ -1,24 +1,10 @@
 """Libraries that are closed while the driver holds their functions."""
+# ruff: noqa: F403, F405
 
 import ctypes
 import time
 
-from common import (
-    HOST_FUNCTION,
-    call_record,
-    cuda,
-    drain,
-    enqueue,
-    hold,
-    library,
-    main,
-    native,
-    pointer,
-    say,
-    schedule,
-    start,
-    user_object,
-)
+from common import *
 
 
 def close(plugin):
