@@ -1,22 +1,16 @@
 """The Windows build, run under Wine."""
 
 import json
-import os
-import shutil
-from pathlib import Path
+from subprocess import DEVNULL, PIPE, Popen
 
 import pytest
 
-HERE = Path(__file__).resolve().parent
-ROOT = HERE.parents[2]
-WINE = os.environ.get("WINE") or shutil.which("wine64", path="/usr/lib/wine:/usr/bin")
-
 
 @pytest.fixture(scope="session")
-def windows_build():
-    folder = ROOT / "build-windows"
-    if WINE is None or not (folder / "tests" / "cuguard-probe.exe").exists():
-        pytest.skip("needs Wine and the Windows build: run scripts/test --cross")
+def windows_build(build):
+    folder = build.root / "build-windows"
+    if not (folder / "tests" / "cuguard-probe.exe").exists():
+        pytest.skip("needs the Windows build: run scripts/test --cross")
     return folder
 
 
@@ -25,22 +19,18 @@ def probe(windows_build):
     return windows_build / "tests" / "cuguard-probe.exe"
 
 
+@pytest.fixture(scope="session")
+def emulator(build, windows_build):
+    """Wine takes seconds to start and stop its services. An idle shell keeps them up."""
+    command = [build.root / "scripts" / "emulate", "windows"]
+    with Popen([*command, "cmd"], stdin=PIPE, stdout=PIPE, stderr=DEVNULL) as shell:
+        assert shell.stdout.read(1), "Wine did not start"
+        yield command
+
+
 @pytest.fixture
-def wine(run_bare, windows_build):
-    # As in scripts/emulate: a heap placed at random can cover an address that Wine needs.
-    fixed_layout = ["setarch", "--addr-no-randomize"]
-    prefix = fixed_layout if run_bare([*fixed_layout, "true"]).returncode == 0 else []
-
-    def run(*command, env=None, **options):
-        settings = {
-            "WINEPATH": windows_build / "fake-driver",
-            "WINEDEBUG": "-all",
-            "WINEDLLOVERRIDES": "winedbg.exe=d",
-            "LC_ALL": "C.UTF-8",
-        }
-        return run_bare([*prefix, WINE, *command], settings | (env or {}), **options)
-
-    return run
+def wine(run_bare, emulator):
+    return lambda *command, **options: run_bare([*emulator, *command], **options)
 
 
 @pytest.fixture

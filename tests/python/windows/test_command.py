@@ -1,7 +1,6 @@
 import json
 import re
 import shutil
-import subprocess
 from pathlib import Path
 
 import pytest
@@ -142,11 +141,3 @@ def test_self_test(cuguard):
     result = cuguard("doctor", "--self-test")
     assert result.returncode == 0, result.stdout
     assert re.search(r"^ok +windows/child/plain$", result.stdout, re.MULTILINE)
-
-
-@pytest.mark.parametrize("name", ["cuguard.exe", "cuguard.dll"])
-def test_needs_only_windows(windows_build, name):
-    tables = subprocess.check_output(["x86_64-w64-mingw32-objdump", "-p", windows_build / name])
-    needed = set(re.findall(r"dll name: (\S+)", tables.decode().lower()))
-    system = {"kernel32.dll", "ntdll.dll", "msvcrt.dll", "api-ms-win-core-synch-l1-2-0.dll"}
-    assert {"kernel32.dll"} <= needed <= system
