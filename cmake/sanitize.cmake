@@ -9,6 +9,10 @@ function(adjust_for_sanitizers)
     target_compile_options(${target} PRIVATE -O0 -fno-lto)
   endforeach()
 
+  # Instrumenting a copy of fmt in each file would double its time.
+  target_compile_options(cuguard_policy PUBLIC -UFMT_HEADER_ONLY)
+  target_link_libraries(cuguard_policy PUBLIC fmt)
+
   foreach(target cuguard_runtime random_programs cuguard_scenarios)
     target_precompile_headers(${target} PRIVATE <algorithm> <atomic> <chrono> <deque> <functional>
                               <map> <memory> <mutex> <random> <set> <thread> <fmt/format.h>)
