@@ -31,6 +31,9 @@ inline const Settings& settings() {
   return existing != nullptr ? *existing : detail::load_settings().settings;
 }
 
+// False if findings are only to be reported.
+inline bool protecting() { return settings().on_finding != OnFinding::report; }
+
 // A path from the settings, made independent of where the host goes later.
 std::string resolve_setting_path(const std::string& path);
 

@@ -6,6 +6,7 @@
 #include "runtime/driver.hpp"
 #include "runtime/locked.hpp"
 #include "runtime/managed/streams.hpp"
+#include "runtime/os/pause.hpp"
 #include "runtime/os/process.hpp"
 
 namespace cuguard {
@@ -32,7 +33,7 @@ bool finish_if_done(const UnfinishedWait& wait) {
 }
 
 void serve() {
-  for (;; std::this_thread::sleep_for(std::chrono::milliseconds(1))) {
+  for (;; os::pause_for(std::chrono::milliseconds(1))) {
     std::list<UnfinishedWait> taken;
     {
       const Locked<Waits> waits;

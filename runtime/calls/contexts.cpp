@@ -65,6 +65,13 @@ std::vector<Record*> owned_by(const Record& owner) {
   return owned;
 }
 
+void count_closer(Record& context, int step) {
+  const bool is_closing = (context.as<ContextState>().closers += step) != 0;
+  for (Record* branch = context.first_owned; branch != nullptr; branch = branch->next_sibling) {
+    branch->as<BranchState>().is_closing = is_closing;
+  }
+}
+
 enum class Fate { survived, ended, unknown };
 
 // Brackets a call that may end a context. What is created while the call runs may belong to the
@@ -77,7 +84,7 @@ class Closing {
       Record* record = context.get();
       if (record == nullptr) return;
       handle_ = static_cast<CUcontext>(record->handle);
-      ++record->as<ContextState>().closers;
+      count_closer(*record, 1);
       for (const Record* branch : owned_by(*record)) {
         if (branch->first_owned != nullptr) newest_[branch] = branch->first_owned->generation;
       }
@@ -98,7 +105,7 @@ class Closing {
     Record* context = context_.get();
     if (context == nullptr) return;
     const Origin origin = context->as<ContextState>().origin;
-    --context->as<ContextState>().closers;
+    count_closer(*context, -1);
     if (fate == Fate::survived) return;
     if (origin == Origin::unknown) fate = Fate::unknown;
     if (origin == Origin::green) death.circumstance = with_green_context;

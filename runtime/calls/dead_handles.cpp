@@ -33,11 +33,9 @@ std::optional<Objection> object_to_broken(const Call& call, Record& record) {
 
 }  // namespace
 
-bool protecting() { return settings().on_finding != OnFinding::report; }
-
 void distrust_freed_addresses() { sees_every_creation = false; }
 
-bool is_certainly_gone(const Record& record) { return record.has_shell || sees_every_creation; }
+bool is_certainly_gone(const Record& record) { return record.has_shell() || sees_every_creation; }
 
 Objection object_to_dead(const Call& call, const Record& record) {
   const Death& death = record.death;

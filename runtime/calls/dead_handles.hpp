@@ -5,6 +5,7 @@
 
 #include "runtime/calls/call.hpp"
 #include "runtime/report/report.hpp"
+#include "runtime/settings.hpp"
 
 namespace cuguard {
 
@@ -23,8 +24,6 @@ bool is_certainly_gone(const Record& record);
 [[gnu::cold, gnu::noinline]] Objection object_to_dead(const Call& call, const Record& record);
 // Reports it, then refuses the call or, if the settings say only to report, forwards it.
 [[gnu::cold, gnu::noinline]] CUresult refuse(Call& call, Objection objection);
-
-bool protecting();
 
 // The host can create handles unseen, so only an address that a shell occupies is certainly dead.
 void distrust_freed_addresses();

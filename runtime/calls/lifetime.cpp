@@ -13,7 +13,7 @@ namespace {
 
 // A shell must be destroyed before its context is, or never.
 bool can_hold_shell(Record* branch) {
-  return protecting() && (branch == nullptr || branch->owner->as<ContextState>().closers == 0);
+  return protecting() && (branch == nullptr || !branch->as<BranchState>().is_closing);
 }
 
 // For a stream or a graph: whether the block of memory that was its handle is now ours.
@@ -25,7 +25,8 @@ bool destroy_and_reserve(Kind kind, void* handle, absl::FunctionRef<bool()> dest
 
 void keep_block(Registry& registry, Kind kind, void* block) {
   Record* record = registry.find_quarantined(kind, block);
-  record != nullptr ? record->keep_block() : std::free(block);
+  if (record == nullptr) return std::free(block);
+  record->state = ShellState{.is_block = true};
 }
 
 // A new stream has landed on a quarantined address, and may not stay alive as a shell. Returns
@@ -44,6 +45,19 @@ void settle(Registry& registry, Ref retiring, bool freed, ExpiredShells& expired
   Shard& shard = registry.shard_of(*record);
   freed ? registry.finish_retirement(retiring) : registry.cancel_retirement(retiring);
   expired.take_from(shard);
+}
+
+// A real destroy would return the error of a context that has failed. The destroy of an older event
+// there tells of one, and otherwise a question that harms no capture does.
+CUresult result_for_kept_event(Ref event, std::optional<CUresult> older_result) {
+  CUstreamCaptureStatus status{};
+  const CUresult health =
+      older_result ? *older_result : DRIVER(cuStreamIsCapturing)(CU_STREAM_LEGACY, &status);
+  if (health < CUDA_ERROR_ILLEGAL_ADDRESS || health >= CUDA_ERROR_NOT_PERMITTED) [[likely]]
+    return CUDA_SUCCESS;
+  Registry registry;
+  if (Record* record = event.get()) registry.forget(*record);
+  return health;
 }
 
 CUresult destroy_in_driver(Call& call, Kind kind, void* handle, Ref retiring) {
@@ -75,7 +89,7 @@ CUresult create_handle(Call& call, Kind kind, void** out, CUcontext context,
         if (kind == Kind::stream) {
           if (protecting() && failed_reservations < most_failed_reservations) return false;
         } else if (!is_orphan && can_hold_shell(branch)) {
-          older->keep_shell(branch);
+          older->state = ShellState{.branch = branch};
           return false;
         }
       }
@@ -96,8 +110,10 @@ CUresult destroy_handle(Call& call, Kind kind, void* handle,
   const Death death = call.death();
   std::optional<Objection> objection;
   Ref retiring;
+  Ref kept;
+  const Record* kept_in = nullptr;
+  ExpiredShells expired;
   {
-    ExpiredShells expired;
     Registry registry(kind, handle);
     if (Record* record = registry.find(kind, handle); record == nullptr) {
       // Unknown, so the driver's to judge.
@@ -108,12 +124,17 @@ CUresult destroy_handle(Call& call, Kind kind, void* handle,
       }
     } else if (Record* branch = record->owner; may_be_shell(*record) && can_hold_shell(branch)) {
       registry.retire(*record, death);
-      record->keep_shell(branch);
+      record->state = ShellState{.branch = branch};
       expired.take_from(registry.shard_of(*record));
-      return CUDA_SUCCESS;
+      kept = record->ref();
+      kept_in = branch;
     } else {
       retiring = registry.begin_retirement(*record, death);
     }
+  }
+  if (kept.record != nullptr) {
+    return kind == Kind::event ? result_for_kept_event(kept, expired.destroy_first_if_in(kept_in))
+                               : CUDA_SUCCESS;
   }
   if (objection) return refuse(call, std::move(*objection));
   if (retiring.record == nullptr) return call.forward();
@@ -135,7 +156,7 @@ bool set_graph_aside(CUgraph graph) {
   {
     Registry registry(Kind::graph, graph);
     if (Record* older = registry.find_quarantined(Kind::graph, graph)) {
-      older->keep_shell(nullptr);
+      older->state = ShellState{};
       return true;
     }
   }

@@ -1,9 +1,9 @@
 #include "runtime/calls/patience.hpp"
 
 #include <fmt/core.h>
-#include <thread>
 
 #include "runtime/gate/gate.hpp"
+#include "runtime/os/pause.hpp"
 #include "runtime/os/threads.hpp"
 #include "runtime/settings.hpp"
 
@@ -30,7 +30,7 @@ std::optional<std::string> Patience::obstacle() {
 // Sleeping an eighth of the time so far keeps short waits sharp and long ones cheap.
 void Patience::pause() const {
   const Clock::duration waited = Clock::now() - began_;
-  if (waited > 200us) std::this_thread::sleep_for(std::min<Clock::duration>(waited / 8, 1ms));
+  if (waited > 200us) os::pause_for(std::min<std::chrono::microseconds>(waited / 8us * 1us, 1ms));
 }
 
 }  // namespace cuguard

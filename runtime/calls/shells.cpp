@@ -2,6 +2,7 @@
 
 #include <cstdlib>
 #include <thread>
+#include <utility>
 
 #include "runtime/driver.hpp"
 #include "runtime/gate/gate.hpp"
@@ -9,11 +10,13 @@
 namespace cuguard {
 namespace {
 
-void destroy(const Shell& shell) {
-  const auto [kind, handle, is_block] = shell;
-  if (is_block) return std::free(handle);
-  if (kind == Kind::event) DRIVER(cuEventDestroy_v2)(static_cast<CUevent>(handle));
-  if (kind == Kind::graph) DRIVER(cuGraphDestroy)(static_cast<CUgraph>(handle));
+CUresult destroy(const Shell& shell) {
+  if (shell.is_block) {
+    std::free(shell.handle);
+    return CUDA_SUCCESS;
+  }
+  return shell.kind == Kind::event ? DRIVER(cuEventDestroy_v2)(static_cast<CUevent>(shell.handle))
+                                   : DRIVER(cuGraphDestroy)(static_cast<CUgraph>(shell.handle));
 }
 
 bool has_event_in_transit(const Shard& shard) {
@@ -25,7 +28,6 @@ bool has_event_in_transit(const Shard& shard) {
 }  // namespace
 
 void ExpiredShells::take_from(Shard& shard) {
-  shell_ = {};
   if (shard.expired.empty()) return;
   // The driver destroys no graph for a callback.
   if (shard.expired.back().kind == Kind::graph && gate::running_callback != nullptr) return;
@@ -38,14 +40,30 @@ void ExpiredShells::take_from(Shard& shard) {
   }
 }
 
-ExpiredShells::~ExpiredShells() {
-  while (shell_.handle != nullptr) {
-    destroy(shell_);
-    if (shell_.kind == Kind::event) ++shard_->events_destroyed;
-    if (!has_more_) return;
-    const std::lock_guard lock(shard_->lock);
-    take_from(*shard_);
+CUresult ExpiredShells::destroy_first() {
+  const CUresult result = destroy(shell_);
+  if (shell_.kind == Kind::event) ++shard_->events_destroyed;
+  shell_.handle = nullptr;
+  return result;
+}
+
+std::optional<CUresult> ExpiredShells::destroy_first_if_in(const Record* branch) {
+  if (shell_.handle == nullptr || shell_.branch != branch) return std::nullopt;
+  return destroy_first();
+}
+
+[[gnu::noinline]] void ExpiredShells::destroy_rest(Shard& shard) {
+  for (bool has_more = true; has_more;) {
+    ExpiredShells next;
+    const std::lock_guard lock(shard.lock);
+    next.take_from(shard);
+    has_more = std::exchange(next.has_more_, false);
   }
+}
+
+ExpiredShells::~ExpiredShells() {
+  if (shell_.handle != nullptr) destroy_first();
+  if (has_more_) destroy_rest(*shard_);
 }
 
 void destroy_shells_in(Ref context) {

@@ -1,6 +1,8 @@
 // Gets rid of the shells that are no longer needed, with no lock held while the driver is called.
 #pragma once
 
+#include <optional>
+
 #include "runtime/registry/registry.hpp"
 
 namespace cuguard {
@@ -14,8 +16,13 @@ class ExpiredShells {
   ExpiredShells& operator=(const ExpiredShells&) = delete;
 
   void take_from(Shard& shard);
+  // After the lock: the driver's result, if the first is an event of that branch.
+  std::optional<CUresult> destroy_first_if_in(const Record* branch);
 
  private:
+  CUresult destroy_first();
+  static void destroy_rest(Shard& shard);
+
   Shard* shard_ = nullptr;
   Shell shell_;
   bool has_more_ = false;

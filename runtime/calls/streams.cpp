@@ -75,12 +75,8 @@ CUresult open_shared_event(Call& call, CUevent* event) {
 }
 
 [[gnu::flatten]] CUresult destroy_event(Call& call, CUevent event) {
-  // Only a real destroy returns a failed context's error. This question harms no capture.
-  CUstreamCaptureStatus status{};
-  const CUresult health = DRIVER(cuStreamIsCapturing)(CU_STREAM_LEGACY, &status);
-  const bool has_failed = health >= CUDA_ERROR_ILLEGAL_ADDRESS && health < CUDA_ERROR_NOT_PERMITTED;
-  return destroy_handle(call, Kind::event, event, [&](Record& record) {
-    return !has_failed && !record.as<EventState>().shared_between_processes;
+  return destroy_handle(call, Kind::event, event, [](Record& record) {
+    return !record.as<EventState>().shared_between_processes;
   });
 }
 

@@ -16,10 +16,6 @@ std::uint32_t count_for(const Progress& progress, std::size_t index) {
 
 std::string Capture::name() const { return "the capture on " + stream_name(origin, origin_number); }
 
-void Capture::add_kernel(CUfunction kernel) {
-  if (kernel != nullptr && (kernels.empty() || kernels.back() != kernel)) kernels.push_back(kernel);
-}
-
 void Capture::add_operation(Member& fork) {
   const auto index = static_cast<std::size_t>(&fork - members.data());
   if (fork.progress.size() <= index) fork.progress.resize(index + 1);
@@ -46,6 +42,12 @@ std::pair<Capture*, Member*> Captures::member(StreamKey key) {
   return {place->capture, &place->capture->members[place->index]};
 }
 
+void Captures::admit_newest_member(Capture& capture) {
+  const StreamKey key = capture.members.back().key;
+  members_.insert(place_of(key), {key, &capture, capture.members.size() - 1});
+  era.store(era + 1, std::memory_order_relaxed);
+}
+
 void Captures::leave(StreamKey key) {
   if (member(key).first != nullptr) members_.erase(place_of(key));
 }
@@ -60,7 +62,7 @@ void Captures::begin(CapturePtr capture) {
   // The driver would not have begun had it still been running an earlier capture there.
   if (const CapturePtr stale = share(member(key).first)) end(*stale);
   all_.push_back(std::move(capture));
-  members_.insert(place_of(key), {key, all_.back().get(), 0});
+  admit_newest_member(*all_.back());
   attention::set(attention::capturing, true);
 }
 
@@ -88,7 +90,7 @@ void Captures::wait_for_event(CUevent event, Member waiter) {
   const StreamKey key = waiter.key;
   if (member(key).first == nullptr) {
     capture->members.push_back(std::move(waiter));
-    members_.insert(place_of(key), {key, capture, capture->members.size() - 1});
+    admit_newest_member(*capture);
   }
   Progress& progress = member(key).second->progress;
   progress.resize(std::max(progress.size(), recorded.size()));

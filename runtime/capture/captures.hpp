@@ -59,7 +59,6 @@ struct Capture {
 
   // "the capture on stream #7"
   std::string name() const;
-  void add_kernel(CUfunction kernel);
   void add_operation(Member& fork);
   std::vector<const Member*> unjoined_forks() const;
 };
@@ -68,6 +67,9 @@ using CapturePtr = std::shared_ptr<Capture>;
 
 class Captures {
  public:
+  // Changes whenever a stream becomes a member. Read without the lock.
+  static inline constinit std::atomic<std::uint64_t> era{0};
+
   const std::vector<CapturePtr>& all() const { return all_; }
   std::pair<Capture*, Member*> member(StreamKey key);
   CapturePtr share(const Capture* capture) const;
@@ -94,6 +96,7 @@ class Captures {
   };
 
   std::vector<Place>::iterator place_of(StreamKey key);
+  void admit_newest_member(Capture& capture);
 
   std::vector<CapturePtr> all_;
   std::vector<Place> members_;  // in order of key

@@ -8,6 +8,7 @@
 #include "runtime/capture/blame.hpp"
 #include "runtime/driver.hpp"
 #include "runtime/tracker.hpp"
+#include "runtime/word_hash.hpp"
 
 namespace cuguard {
 namespace {
@@ -65,26 +66,35 @@ CUresult fork(Call& call, CUstream stream, absl::FunctionRef<CUresult()> proceed
   return result;
 }
 
-// Only a fork can be left unjoined, so only a fork's operations are counted and pay for a stack.
-[[gnu::noinline]] void note_work_of_fork(Call& call, StreamKey key) {
-  const Moment& now = call.moment();
-  const Locked<Captures> captures;
-  const auto [capture, fork] = captures->member(key);
-  if (fork == nullptr) return;
-  capture->add_operation(*fork);
-  fork->last_operation = now;
-  fork->last_call = call.entry.name;
-}
-
-void note_work(Call& call, StreamKey key) {
+// Returns whether doing the same again would add nothing. Only a fork can be left unjoined, so only
+// a fork's operations are counted and pay for a stack.
+[[gnu::noinline]] bool note_new_work(Call& call, StreamKey key, CUfunction kernel) {
   {
     const Locked<Captures> captures;
     const auto [capture, member] = captures->member(key);
-    if (member == nullptr) return;
-    capture->add_kernel(call.first<CUfunction>(Role::function));
-    if (member == capture->members.data()) return;
+    if (member == nullptr) return true;
+    if (kernel != nullptr) capture->kernels.push_back(kernel);
+    if (member == capture->members.data()) return true;
+    capture->add_operation(*member);
   }
-  note_work_of_fork(call, key);
+  const Moment& now = call.moment();
+  const Locked<Captures> captures;
+  if (Member* fork = captures->member(key).second) {
+    fork->last_operation = now;
+    fork->last_call = call.entry.name;
+  }
+  return false;
+}
+
+// Takes no lock for a kernel that this thread has lately put in this stream.
+void note_work(Call& call, StreamKey key) {
+  static constinit thread_local std::array<std::uint64_t, 16> noted{};
+  auto* kernel = call.first<CUfunction>(Role::function);
+  WordHash work;
+  work.add(key, reinterpret_cast<std::uintptr_t>(kernel));
+  work.add(Captures::era.load(std::memory_order_relaxed), 0);
+  std::uint64_t& slot = noted[work.value() % noted.size()];
+  if (slot != work.value() && note_new_work(call, key, kernel)) slot = work.value();
 }
 
 void note_operation(Call& call, StreamKey key) {

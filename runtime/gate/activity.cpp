@@ -15,28 +15,33 @@ bool take(Activity& activity, const void* subject) {
 
 }  // namespace
 
+ActivityList::ActivityList() {
+  for (std::size_t index = 1; index < homes_.size(); ++index)
+    homes_[index - 1].next = &homes_[index];
+}
+
 [[gnu::noinline]] Activity* ActivityList::take_any(const void* subject) {
   for (Activity* activity = head_; activity != nullptr; activity = activity->next) {
     if (activity->subject == nullptr && take(*activity, subject)) return activity;
   }
-  auto* fresh = new (std::nothrow) Activity{.subject = subject, .list = this, .next = head_};
+  auto* fresh = new (std::nothrow) Activity{.subject = subject, .next = head_};
   while (fresh != nullptr && !head_.compare_exchange_weak(fresh->next, fresh)) {
   }
   return fresh;
 }
 
-Activity* ActivityList::begin(Activity*& last, const void* subject, const void* function,
-                              bool claims_gil) {
-  // After a fork, `last` belongs to the parent's list.
-  if (last == nullptr || last->list != this || !take(*last, subject)) last = take_any(subject);
-  if (last == nullptr) return nullptr;
+Activity* ActivityList::begin(const void* subject, const void* function, bool claims_gil) {
+  const std::uint32_t tid = os::thread_id();
+  Activity* activity = &homes_[tid % homes_.size()];
+  if (!take(*activity, subject)) activity = take_any(subject);
+  if (activity == nullptr) return nullptr;
   constexpr auto relaxed = std::memory_order_relaxed;
-  last->function.store(function, relaxed);
-  last->serial.store(last->serial.load(relaxed) + 1, relaxed);
-  last->tid.store(os::thread_id(), relaxed);
-  last->gil_claims.store(claims_gil ? 1 : 0, relaxed);
-  last->foreign_thread.store(0, relaxed);
-  return last;
+  activity->function.store(function, relaxed);
+  activity->serial.store(activity->serial.load(relaxed) + 1, relaxed);
+  activity->tid.store(tid, relaxed);
+  activity->gil_claims.store(claims_gil ? 1 : 0, relaxed);
+  activity->foreign_thread.store(0, relaxed);
+  return activity;
 }
 
 const Activity* ActivityList::find(Visitor matches) const {

@@ -4,6 +4,7 @@
 // flag, and a thread that sets the flag and then reads the list, cannot both miss the other.
 #pragma once
 
+#include <array>
 #include <atomic>
 #include <chrono>
 #include <cstdint>
@@ -16,7 +17,7 @@ namespace cuguard::gate {
 
 // Written only by the thread that holds it, and never freed. A reader may see the other fields lag
 // behind `subject` for an instant.
-struct alignas(64) Activity {
+struct alignas(128) Activity {
   std::atomic<const void*> subject{nullptr};  // null while the record is free
   std::atomic<const void*> function{nullptr};
   std::atomic<std::uint64_t> serial{0};
@@ -25,7 +26,6 @@ struct alignas(64) Activity {
   mutable std::atomic<int> gil_claims{0};
   // Python's name for the thread, if Python did not know the thread when the activity began.
   std::atomic<unsigned long> foreign_thread{0};
-  const class ActivityList* list = nullptr;
   Activity* next = nullptr;
 
   void end() {
@@ -40,9 +40,10 @@ class ActivityList {
  public:
   using Visitor = absl::FunctionRef<bool(const Activity&, const void* subject)>;
 
-  // Null when memory has run out. `last` is this thread's previous record, which it gets again if
-  // it can, so that threads do not share cache lines.
-  Activity* begin(Activity*& last, const void* subject, const void* function, bool claims_gil);
+  ActivityList();
+
+  // Null when memory has run out.
+  Activity* begin(const void* subject, const void* function, bool claims_gil);
 
   // The first activity under way for which `matches` returns true, or null.
   const Activity* find(Visitor matches) const;
@@ -51,7 +52,9 @@ class ActivityList {
  private:
   Activity* take_any(const void* subject);
 
-  std::atomic<Activity*> head_{nullptr};
+  // Each thread tries the one for its id first, so that threads do not share cache lines.
+  std::array<Activity, 61> homes_;
+  std::atomic<Activity*> head_{homes_.data()};
 };
 
 // These are process states. The subject of the first two is an Origin.

@@ -20,12 +20,12 @@ void say(absl::FunctionRef<Finding()> compose) try {
 }
 
 std::string action(const char* protection) {
-  return protects() ? protection : "none: CUGUARD_ON_FINDING is report";
+  return protecting() ? protection : "none: CUGUARD_ON_FINDING is report";
 }
 
 // A note is not printed by default, but here it may be the last word before a crash.
 std::optional<Severity> shutdown_severity() {
-  return protects() ? std::nullopt : std::optional(Severity::warning);
+  return protecting() ? std::nullopt : std::optional(Severity::warning);
 }
 
 LabelledMoment history(const RunningCallback& callback) {
@@ -73,8 +73,6 @@ void report_stall_here(const Activity& callback, Seconds duration, const char* w
 }
 
 }  // namespace
-
-bool protects() { return settings().on_finding != OnFinding::report; }
 
 void report_driver_call(const char* call_name) {
   const RunningCallback& callback = *running_callback;

@@ -7,9 +7,6 @@
 
 namespace cuguard::gate {
 
-// False when the user asked only for reports.
-bool protects();
-
 void report_late_arrival(const RunningCallback& callback, Arrival arrival);
 void report_gil_request_after_shutdown(const char* what);
 void report_unload_under_callback(const Origin& origin, const Activity& callback);

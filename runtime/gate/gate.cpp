@@ -12,17 +12,16 @@
 #include "runtime/gate/interpreter.hpp"
 #include "runtime/gate/unloading.hpp"
 #include "runtime/process_state.hpp"
+#include "runtime/settings.hpp"
 
 namespace cuguard::gate {
 namespace {
-
-constinit thread_local Activity* last_activity = nullptr;
 
 Activity* announce(const RunningCallback& callback) try {
   if (callback.callee == nullptr) return nullptr;
   const Origin* origin = callback.callee->origin;
   // A closure takes the GIL first thing, in code whose imports are not watched.
-  return process_state<Callbacks>().begin(last_activity, origin, callback.callee->function,
+  return process_state<Callbacks>().begin(origin, callback.callee->function,
                                           origin->kind == CodeKind::closure);
 } catch (const std::bad_alloc&) {
   return nullptr;
@@ -64,7 +63,7 @@ Arrival run_if_in_time(const RunningCallback& callback, absl::FunctionRef<void()
   }
   if (arrival == Arrival::in_time) return;
   report_late_arrival(callback, arrival);
-  if (!protects()) call();
+  if (!protecting()) call();
 }
 
 }  // namespace

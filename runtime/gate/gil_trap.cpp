@@ -9,6 +9,7 @@
 #include "runtime/gate/findings.hpp"
 #include "runtime/gate/interpreter.hpp"
 #include "runtime/os/imports.hpp"
+#include "runtime/settings.hpp"
 
 namespace cuguard::gate {
 namespace {
@@ -35,7 +36,7 @@ const PythonApi& leave_if_too_late() {
   const bool too_late = innermost->run->began_late ? phase != Phase::open : phase == Phase::closed;
   if (!too_late || keeps_gil_access(python)) return python;
   report_gil_request_after_shutdown(innermost->run->what);
-  if (protects()) std::longjmp(innermost->exit, 1);
+  if (protecting()) std::longjmp(innermost->exit, 1);
   innermost->may_jump = false;
   return python;
 }

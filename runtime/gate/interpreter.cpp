@@ -97,7 +97,7 @@ void on_handler_dropped(PythonApi::Object*) {
   }
   finalizing_thread = os::thread_id();
   phase = Phase::closing;
-  if (protects()) let_running_callbacks_finish(python);
+  if (protecting()) let_running_callbacks_finish(python);
   phase = Phase::closed;
   cuguard::python::wait_for_frame_readers();
 }

@@ -14,9 +14,8 @@ namespace {
 
 Activity* announce(const void* destructor, const void* module) try {
   const Origin* origin = origin_for(module);
-  Activity* none = nullptr;
   return origin != nullptr
-             ? process_state<ThreadLocalDestructors>().begin(none, origin, destructor, false)
+             ? process_state<ThreadLocalDestructors>().begin(origin, destructor, false)
              : nullptr;
 } catch (const std::bad_alloc&) {
   return nullptr;

@@ -27,7 +27,7 @@ void wait_for_callbacks_of(const Origin& origin) {
   // A callback that has just told the host it is done needs a moment to return.
   if (wait_until(none_running, Seconds(0.1))) return;
   report_unload_under_callback(origin, *running);
-  if (!protects()) return;
+  if (!protecting()) return;
   const Seconds patience = callback_patience(settings().sync_timeout);
   if (!wait_until(none_running, patience)) report_stall_at_unload(*running, patience);
 }

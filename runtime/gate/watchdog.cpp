@@ -24,8 +24,6 @@ struct Watchdog {
   std::atomic<bool> running{false};
 };
 
-constinit thread_local Activity* last_activity = nullptr;
-
 // Time is counted in ticks, so that a process stopped in a debugger does not seem stalled.
 class Observer {
  public:
@@ -88,7 +86,7 @@ DriverWait::DriverWait(const char* call_name) {
   try {
     auto& waits = process_state<DriverWaits>();
     auto& watchdog = process_state<Watchdog>();
-    activity_ = waits.begin(last_activity, call_name, nullptr, holds_interpreter_lock());
+    activity_ = waits.begin(call_name, nullptr, holds_interpreter_lock());
     if (watchdog.running || watchdog.running.exchange(true)) return;
     const os::KeepLastError keep;
     os::start_thread("cuguard-watch", [&watchdog, &waits] { watch(watchdog, waits); });

@@ -5,12 +5,6 @@
 
 namespace cuguard {
 
-void Record::keep_shell(Record* branch) {
-  has_shell = true;
-  shell_is_block = false;
-  state = branch != nullptr ? branch->ref() : Ref{};
-}
-
 Record* Record::parent_graph() const {
   if (owner == nullptr || kind == Kind::node) return owner;
   return owner->owner;

@@ -89,15 +89,24 @@ struct ContextState {
   std::uint32_t closers = 0;  // calls in progress that may end it
 };
 
+// Has all that a create or destroy asks of a context, so that no thread reads another's shard.
+struct BranchState {
+  bool is_closing = false;
+};
+
+// What is kept at a quarantined address only so that it is not reissued.
+struct ShellState {
+  bool is_block = false;           // of the heap, and not an event or empty graph of the driver's
+  const Record* branch = nullptr;  // of an event, which goes before its context does
+};
+
 struct Record {
   void* handle = nullptr;
   std::uint64_t generation = 0;  // unique, and rising within a shard; 0 while unused
   std::uint32_t number = 0;      // the 7 of "stream #7"
   Kind kind = Kind::stream;
   Life life = Life::live;
-  bool quarantined = false;    // dead, and its address must not be reissued
-  bool has_shell : 1 = false;  // quarantined, and something of ours occupies the address
-  bool shell_is_block : 1 = false;
+  bool quarantined = false;  // dead, and its address must not be reissued
 
   Record* next_in_bucket = nullptr;
   // A context owns its branches, and they its streams, events and executable graphs. A graph owns
@@ -109,9 +118,8 @@ struct Record {
 
   Moment created;
   Death death;
-  // For a shell, the Ref of the branch that it lives in.
   std::variant<std::monostate, StreamState, EventState, GraphState, UserObjectState, ContextState,
-               Ref>
+               BranchState, ShellState>
       state;
   std::unique_ptr<Holdings, DeleteHoldings> holdings;  // of a graph or an executable graph
 
@@ -120,9 +128,7 @@ struct Record {
   State& as() {
     return std::get<State>(state);
   }
-  // For a quarantined record: its address is now occupied by an object, or by a heap block.
-  void keep_shell(Record* branch);
-  void keep_block() { has_shell = shell_is_block = true; }
+  bool has_shell() const { return std::holds_alternative<ShellState>(state); }
   // The graph that holds this node or child graph; null for a root.
   Record* parent_graph() const;
   Record& root_graph();

@@ -59,7 +59,9 @@ Record* Registry::find_branch(CUcontext context, const void* handle) const {
 void Registry::add_branch(Record& context, const void* handle) {
   Shard& shard = shards_.claim(handle);
   if (shard.find(Kind::branch, context.handle) != nullptr) return;
-  attach(shard.add(Kind::branch, context.handle), context);
+  Record& branch = shard.add(Kind::branch, context.handle);
+  branch.state = BranchState{context.as<ContextState>().closers != 0};
+  attach(branch, context);
 }
 
 Record& Registry::add(Kind kind, void* handle, Record* owner, const Moment& created) {

@@ -3,6 +3,14 @@
 #include <utility>
 
 namespace cuguard {
+namespace {
+
+Shell shell_of(Record& record) {
+  const auto [is_block, branch] = record.as<ShellState>();
+  return {record.kind, is_block, record.handle, branch};
+}
+
+}  // namespace
 
 void Shard::Queue::append(Record& record) {
   record.previous_sibling = newest;
@@ -80,8 +88,8 @@ void Shard::bury(Record& record, bool quarantined) {
   dead.quarantine.append(record);
   if (dead.quarantine.size <= quarantine_size) return;
   Record& oldest = *dead.quarantine.oldest;
-  if (oldest.has_shell) {
-    expired.push_back({oldest.kind, oldest.handle, oldest.shell_is_block});
+  if (oldest.has_shell()) {
+    expired.push_back(shell_of(oldest));
     return release(oldest);
   }
   dead.quarantine.remove(oldest);
@@ -97,12 +105,11 @@ void Shard::release(Record& record) {
     Dead& dead = dead_[static_cast<std::size_t>(record.kind)];
     (record.quarantined ? dead.quarantine : dead.graveyard).remove(record);
     dead.filter.change(record.handle, -1);
-  } else {
-    record.state = std::monostate{};
-    record.holdings = nullptr;
   }
+  record.state = std::monostate{};
+  record.holdings = nullptr;
+  record.quarantined = false;
   record.generation = 0;
-  record.quarantined = record.has_shell = false;
   record.next_in_bucket = std::exchange(unused_, &record);
 }
 
@@ -115,9 +122,9 @@ void Shard::trim_graveyard(Kind kind) {
 void Shard::expire_shells_in(const Record& branch) {
   const Queue& events = dead_[static_cast<std::size_t>(Kind::event)].quarantine;
   for (Record* record = events.oldest; record != nullptr; record = record->next_sibling) {
-    if (!record->has_shell || record->as<Ref>().get() != &branch) continue;
-    expired.push_back({record->kind, record->handle});
-    record->has_shell = false;
+    if (!record->has_shell() || shell_of(*record).branch != &branch) continue;
+    expired.push_back(shell_of(*record));
+    record->state = std::monostate{};
   }
 }
 

@@ -12,11 +12,12 @@
 
 namespace cuguard {
 
-// What is kept at an address only so that it is not reissued.
+// One that has left its record.
 struct Shell {
   Kind kind = Kind::stream;
+  bool is_block = false;
   void* handle = nullptr;
-  bool is_block = false;  // of the heap, and not an event or empty graph of the driver's
+  const Record* branch = nullptr;
 };
 
 // The last number given to a handle of each kind, in any shard.

@@ -41,14 +41,14 @@ std::size_t finding_depth() { return std::max(settings().num_callers, Settings{}
 
 Moment stamped(StackId stack, std::uint32_t tid) { return {stack, tid, os::coarse_nanoseconds()}; }
 
-StackId store(StackHash hash, const RawStack& raw, StackUse use) {
+StackId store(WordHash hash, const RawStack& raw, StackUse use) {
   const os::Undisturbed undisturbed;
   const StackId stack = process_state<StackStore>().intern(raw, use);
   if (stack != 0) process_state<KnownStacks>().insert(hash.value(), stack);
   return stack;
 }
 
-[[gnu::noinline]] StackId store_own_stack(StackHash hash, RawStack raw, std::size_t python_depth,
+[[gnu::noinline]] StackId store_own_stack(WordHash hash, RawStack raw, std::size_t python_depth,
                                           StackUse use) {
   const os::KeepLastError last_error;
   std::vector<python::Frame> frames(python_depth);
@@ -64,7 +64,7 @@ bool found_new_interpreter() {
 
 // All that a stack is known by, but for its native frames.
 struct Surroundings {
-  StackHash hash;
+  WordHash hash;
   std::size_t python_depth = 0;
   const char* test = current_test.value();
 
@@ -79,15 +79,15 @@ struct Surroundings {
     python_depth = python::FrameReader(state, tid).add_to(hash, depth);
   }
 
-  StackHash with(std::uint64_t native_hash) const {
-    StackHash whole = hash;
+  WordHash with(std::uint64_t native_hash) const {
+    WordHash whole = hash;
     whole.add(native_hash, 0);
     return whole;
   }
 
   // The depth is left out, since all walks from a hook have the same.
   std::uint64_t trail_key(const os::Frame& hook, std::uint32_t tid) const {
-    StackHash key;
+    WordHash key;
     key.add(reinterpret_cast<std::uintptr_t>(hook.return_address),
             reinterpret_cast<std::uintptr_t>(hook.frame_address));
     key.add(std::uint64_t{tid} << 32 | os::unload_count(), python_depth != 0 ? 1 : 0);
@@ -96,19 +96,18 @@ struct Surroundings {
 };
 
 [[gnu::noinline]] StackId walk(const Surroundings& around, std::size_t depth, std::uint32_t tid,
-                               StackUse use, const os::Frame* hook = nullptr) {
+                               StackUse use, const os::Frame* hook = nullptr,
+                               std::uint64_t trail_key = 0) {
   std::array<std::uintptr_t, max_num_callers + 1> native;
   os::Trail trail;
   const std::size_t count = os::unwind(std::span(native).first(depth), own_code(),
                                        boundary_for(around.python_depth), trail, hook);
   native[count] = 0;
-  StackHash native_hash;
+  WordHash native_hash;
   for (std::size_t i = 0; i < count; i += 2) native_hash.add(native[i], native[i + 1]);
-  if (hook != nullptr) {
-    native_hashes.insert(around.trail_key(*hook, tid), *hook, trail, native_hash.value());
-  }
+  if (trail_key != 0) native_hashes.insert(trail_key, *hook, trail, native_hash.value());
 
-  const StackHash hash = around.with(native_hash.value());
+  const WordHash hash = around.with(native_hash.value());
   if (const auto known = process_state<KnownStacks>().find(hash.value())) return known;
   if (!process_state<StackStore>().has_room(use)) return 0;
   if (found_new_interpreter()) return walk({depth, tid}, depth, tid, use, hook);
@@ -119,11 +118,11 @@ struct Surroundings {
 [[gnu::noinline, gnu::flatten]] StackId history_stack(std::size_t depth, std::uint32_t tid,
                                                       const os::Frame* hook) {
   const Surroundings around(depth, tid);
-  const std::uint64_t native_hash =
-      hook != nullptr ? native_hashes.find(around.trail_key(*hook, tid), *hook) : 0;
+  std::uint64_t key = hook != nullptr ? around.trail_key(*hook, tid) : 0;
+  const std::uint64_t native_hash = hook != nullptr ? native_hashes.find(key, *hook) : 0;
   const auto known =
       native_hash != 0 ? process_state<KnownStacks>().find(around.with(native_hash).value()) : 0;
-  return known != 0 ? known : walk(around, depth, tid, StackUse::history, hook);
+  return known != 0 ? known : walk(around, depth, tid, StackUse::history, hook, key);
 }
 
 // For a stack that was taken in a signal handler, with nothing left out.
@@ -174,7 +173,7 @@ Moment Moment::of_thread(std::uint32_t tid) {
 
 Moment Moment::of_function(const void* function) {
   const auto address = reinterpret_cast<std::uintptr_t>(function);
-  StackHash hash;
+  WordHash hash;
   hash.add(address, os::unload_count());
   const auto known = static_cast<StackId>(process_state<KnownStacks>().find(hash.value()));
   return {known != 0 ? known : store(hash, {{&address, 1}}, StackUse::finding)};

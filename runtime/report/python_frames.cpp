@@ -142,7 +142,7 @@ std::uint64_t string_tail(const Position& position, Object string) {
 }
 
 // A freed code object's address is soon another's, so the address alone does not identify it.
-void identify(const Position& position, StackHash& hash) {
+void identify(const Position& position, WordHash& hash) {
   const auto address = reinterpret_cast<std::uintptr_t>(position.code);
   if (position.layout.code_version != absent) {
     const std::uint64_t version = field<std::uint32_t>(position.code, position.layout.code_version);
@@ -232,10 +232,14 @@ FrameReader::~FrameReader() {
   if (readers_ != nullptr) readers_->fetch_sub(1, std::memory_order_release);
 }
 
-std::size_t FrameReader::add_to(StackHash& hash, std::size_t depth) const {
+std::size_t FrameReader::add_to(WordHash& hash, std::size_t depth) const {
   if (interpreter_ == nullptr) return 0;
-  return walk(*interpreter_, state_, depth,
-              [&](std::size_t, const Position& position) { identify(position, hash); });
+  WordHash in_register = hash;
+  const std::size_t count =
+      walk(*interpreter_, state_, depth,
+           [&](std::size_t, const Position& position) { identify(position, in_register); });
+  hash = in_register;
+  return count;
 }
 
 std::size_t FrameReader::copy(std::span<Frame> frames) const {

@@ -9,7 +9,7 @@
 #include <span>
 
 #include "runtime/os/unwind.hpp"
-#include "runtime/report/stack_hash.hpp"
+#include "runtime/word_hash.hpp"
 
 namespace cuguard::python {
 
@@ -41,7 +41,7 @@ class FrameReader {
   FrameReader& operator=(const FrameReader&) = delete;
 
   // Both take the innermost frames, and return how many there were.
-  std::size_t add_to(StackHash& hash, std::size_t depth) const;
+  std::size_t add_to(WordHash& hash, std::size_t depth) const;
   std::size_t copy(std::span<Frame> frames) const;
 
  private:

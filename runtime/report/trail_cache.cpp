@@ -1,5 +1,7 @@
 #include "runtime/report/trail_cache.hpp"
 
+#include "runtime/word_hash.hpp"
+
 namespace cuguard {
 namespace {
 
@@ -18,22 +20,24 @@ std::uint64_t distance(const std::uintptr_t* word, const os::Frame& frame) {
 
 }  // namespace
 
-std::uint64_t TrailCache::Entry::follow(std::uint64_t own_key, const std::uintptr_t* frame) const {
-  const std::uint64_t found = value.load(std::memory_order_acquire);
-  for (const auto* next = steps.data();; ++next) {
-    const std::uint64_t step = next->load(std::memory_order_acquire);
-    if (key.load(std::memory_order_relaxed) != own_key) return 0;
-    if (step == 0) return found;
-    if ((frame[(step & distance_mask) - 1] << distance_bits ^ step) > distance_mask) return 0;
+std::uint64_t TrailCache::find(std::uint64_t& key, const os::Frame& start) const {
+  const std::uintptr_t* words = words_of(start) - 1;
+  for (;;) {
+    const Entry& entry = entries_[key % entries_.size()];
+    if (entry.key.load(std::memory_order_acquire) != key) return 0;
+    const std::uint64_t value = entry.value.load(std::memory_order_acquire);
+    std::uint64_t difference = 0;
+    const auto* next = entry.steps.data();
+    while (difference <= distance_mask) {
+      const std::uint64_t step = (next++)->load(std::memory_order_acquire);
+      if (entry.key.load(std::memory_order_relaxed) != key) return 0;
+      if (step == 0) return value;
+      difference = words[step & distance_mask] << distance_bits ^ step;
+    }
+    WordHash next_key;
+    next_key.add(key, difference);
+    key = next_key.value();
   }
-}
-
-std::uint64_t TrailCache::find(std::uint64_t key, const os::Frame& start) const {
-  for (const Entry& entry : std::span(entries_).subspan(key % size, ways)) {
-    if (entry.key.load(std::memory_order_acquire) != key) continue;
-    if (const std::uint64_t value = entry.follow(key, words_of(start))) return value;
-  }
-  return 0;
 }
 
 void TrailCache::insert(std::uint64_t key, const os::Frame& start, const os::Trail& trail,
@@ -43,8 +47,7 @@ void TrailCache::insert(std::uint64_t key, const os::Frame& start, const os::Tra
   for (const std::uintptr_t* word : words) {
     if (distance(word, start) > distance_mask) return;
   }
-  static constinit thread_local std::size_t insertions = 0;
-  Entry& entry = entries_[key % size + insertions++ % ways];
+  Entry& entry = entries_[key % entries_.size()];
   if (entry.key.exchange(being_written, std::memory_order_acquire) == being_written) return;
   auto* step = entry.steps.data();
   for (const std::uintptr_t* word : words) {

@@ -8,11 +8,11 @@ namespace bench {
 
 // The handles that one thread's rows work on.
 struct Fixture {
-  Fixture(Api& route, int graph_nodes);
+  Fixture(Api& api, int graph_nodes);
   Fixture(const Fixture&) = delete;
   ~Fixture();
 
-  Api& api;
+  Api& owner;
   int nodes;
   CUstream stream;
   CUevent event;
@@ -20,7 +20,7 @@ struct Fixture {
   int last_place = 0;
 };
 
-using Row = void (*)(Fixture&);
+using Row = void (*)(Api&, Fixture&);
 
 // Throws std::out_of_range for an unknown name.
 Row find_row(std::string_view name);

@@ -34,13 +34,13 @@ double median(std::vector<double> values) {
   return (values[values.size() / 2] + values[(values.size() - 1) / 2]) / 2;
 }
 
-[[gnu::noinline]] double time_batch(const Request& request, Fixture& fixture, int depth) {
+[[gnu::noinline]] double time_batch(const Request& request, Api& api, Fixture& fixture, int depth) {
   if (depth > 0) {
-    const volatile double kept_from_tail_call = time_batch(request, fixture, depth - 1);
+    const volatile double kept_from_tail_call = time_batch(request, api, fixture, depth - 1);
     return kept_from_tail_call;
   }
   const auto start = Clock::now();
-  for (int i = 0; i < request.batch; ++i) request.row(fixture);
+  for (int i = 0; i < request.batch; ++i) request.row(api, fixture);
   return std::chrono::duration<double, std::nano>(Clock::now() - start).count() / request.batch;
 }
 
@@ -56,18 +56,18 @@ void time_row(const Routes& routes, const Request& request) {
   std::vector<Timings> timings(request.threads);
   const auto measure = [&](Timings& out) {
     routes.ordinary->bind_thread();
-    Fixture ordinary(*routes.ordinary, request.nodes);
-    std::optional<Fixture> direct;
-    if (routes.direct) direct.emplace(*routes.direct, request.nodes);
-    const auto turn = [&](Fixture& fixture) {
+    // Both routes use it, since no two streams cost quite the same.
+    Fixture fixture(*routes.ordinary, request.nodes);
+    const auto [ordinary, direct] = routes;
+    const auto turn = [&](Api* api) {
       together.arrive_and_wait();
-      return time_batch(request, fixture, request.depth);
+      return time_batch(request, *api, fixture, request.depth);
     };
     // The order is mirrored so that neither route always finds the caches warm.
     do {
       double cost = turn(ordinary);
       if (direct) {
-        const double bare = (turn(*direct) + turn(*direct)) / 2;
+        const double bare = (turn(direct) + turn(direct)) / 2;
         cost = (cost + turn(ordinary)) / 2;
         out.added.push_back(cost - bare);
       }
@@ -101,7 +101,7 @@ void churn(Api& api, int rounds) {
   const Row cheap[] = {find_row("event-cycle"), find_row("graph-cycle"),
                        find_row("user-object-cycle")};
   const Row dear[] = {find_row("stream-cycle"), find_row("capture")};
-  for (int i = 0; i < rounds; ++i) (i % 100 < 2 ? dear[i % 2] : cheap[i % 3])(fixture);
+  for (int i = 0; i < rounds; ++i) (i % 100 < 2 ? dear[i % 2] : cheap[i % 3])(api, fixture);
 }
 
 }  // namespace

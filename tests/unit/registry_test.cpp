@@ -134,7 +134,7 @@ TEST_CASE_METHOD(Graphs, "a shell expires after exactly the quarantine's size") 
     CHECK(expired.empty());
     Record& stream = registry.add(Kind::stream, at(address), nullptr, {});
     registry.retire(stream, {});
-    stream.keep_block();
+    stream.state = ShellState{.is_block = true};
   }
   REQUIRE(expired.size() == 1);
   CHECK(expired[0].handle == at(1));

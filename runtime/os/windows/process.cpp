@@ -76,12 +76,6 @@ void pause_for(std::chrono::microseconds duration) {
   });
 }
 
-// The linker sends std::this_thread::sleep_for here. mingw's own skips less than a millisecond.
-extern "C" int __wrap_nanosleep(const timespec* span, timespec*) {
-  pause_for(std::chrono::seconds(span->tv_sec) + std::chrono::microseconds(span->tv_nsec / 1000));
-  return 0;
-}
-
 void KeepLastError::save() {
   system_error_ = GetLastError();
   errno_value_ = errno;

@@ -4,9 +4,9 @@
 
 namespace cuguard {
 
-// Stands for a stack on the hot path. Its 64 bits are trusted: among a million stacks, the odds
-// that any two collide are one in thirty million.
-class StackHash {
+// Stands for a series of words, such as a stack, on a hot path. Its 64 bits are trusted: among a
+// million series, the odds that any two collide are one in thirty million.
+class WordHash {
  public:
   void add(std::uint64_t first, std::uint64_t second) {
     const auto product = static_cast<__uint128_t>(first ^ 0x9e3779b97f4a7c15) *
