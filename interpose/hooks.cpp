@@ -104,36 +104,31 @@ template <Role role, class Type>
   }
 }
 
-// Entry points of one type share all their code but a stub for each hook.
+// Entry points of one type share the long way.
 template <class Function>
 struct Hooks;
 
 template <class... Types>
 struct Hooks<CUresult(Types...)> {
-  [[gnu::noinline]] static CUresult long_way(Types... arguments, Target& target) {
+  [[gnu::noinline, gnu::flatten]] static CUresult long_way(Types... arguments, Target& target) {
     const std::array<void*, sizeof...(Types)> addresses{&arguments...};
     return enter(target, {addresses.data(), os::this_frame(),
                           (may_name_dead<role_of<Types, Types...>()>(arguments) || ...)});
   }
 
-  // No lock, no allocation and no write.
-  [[gnu::noinline]] static CUresult short_way(Types... arguments, Target& target) {
-    void* function = target.load(std::memory_order_relaxed);
-    if (function == nullptr || attention::any() || gate::running_callback != nullptr ||
-        (may_name_dead<role_of<Types, Types...>()>(arguments) || ...)) [[unlikely]] {
-      return long_way(arguments..., target);
-    }
-    return reinterpret_cast<CUresult (*)(Types...)>(function)(arguments...);
-  }
-
+  // Short of the long way: no lock, no allocation and no write.
   template <EntryId id, std::size_t slot>
-  static CUresult hook(Types... arguments) {
+  [[gnu::flatten]] static CUresult hook(Types... arguments) {
     constexpr auto index = static_cast<std::size_t>(id);
+    Target& target = target_of(index, slot);
     if constexpr (entry_points[index].is_plain && !has_handler[index]) {
-      return short_way(arguments..., target_of(index, slot));
-    } else {
-      return long_way(arguments..., target_of(index, slot));
+      void* function = target.load(std::memory_order_relaxed);
+      if (function != nullptr && !attention::any() && gate::running_callback == nullptr &&
+          !(may_name_dead<role_of<Types, Types...>()>(arguments) || ...)) [[likely]] {
+        return reinterpret_cast<CUresult (*)(Types...)>(function)(arguments...);
+      }
     }
+    return long_way(arguments..., target);
   }
 
   // A function and not a table of addresses, which every process would pay to relocate.

@@ -73,8 +73,8 @@ struct Surroundings {
     hash.add(reinterpret_cast<std::uintptr_t>(test), os::unload_count());
   }
 
-  [[gnu::noinline]] void add_python_frames(const void* state, std::size_t depth,
-                                           std::uint32_t tid) {
+  [[gnu::noinline, gnu::flatten]] void add_python_frames(const void* state, std::size_t depth,
+                                                         std::uint32_t tid) {
     python::protect_frames_of(tid);
     python_depth = python::FrameReader(state, tid).add_to(hash, depth);
   }

@@ -114,11 +114,10 @@ std::int64_t byte_offset(const Layout& layout, Object frame, Object code) {
 }
 
 template <class Visit>
-std::size_t walk(const Interpreter& interpreter, const void* state, std::size_t depth,
+std::size_t walk(const Layout& layout, const void* code_type, const void* state, std::size_t depth,
                  Visit visit) {
   constexpr std::uint8_t first_internal_owner = 3;
   constexpr std::uintptr_t reference_tag = 3;  // from 3.14
-  const Layout& layout = *interpreter.layout;
   Object frame = field(static_cast<Object>(state), layout.thread_frame);
   if (frame != nullptr && layout.cframe_frame != absent) frame = field(frame, layout.cframe_frame);
   std::size_t count = 0;
@@ -126,7 +125,7 @@ std::size_t walk(const Interpreter& interpreter, const void* state, std::size_t 
     if (layout.frame_owner != absent && frame[layout.frame_owner] >= first_internal_owner) continue;
     const auto code =
         reinterpret_cast<Object>(field<std::uintptr_t>(frame, layout.frame_code) & ~reference_tag);
-    if (code == nullptr || field(code, 8 + layout.header_growth()) != interpreter.code_type) break;
+    if (code == nullptr || field(code, 8 + layout.header_growth()) != code_type) break;
     const Position position{layout, code, byte_offset(layout, frame, code)};
     // From 3.13 a call of a class, once it is hot, adds a frame with "__init__" for both.
     if (position.file() != position.name()) visit(count++, position);
@@ -157,6 +156,22 @@ void identify(const Position& position, WordHash& hash) {
   } else {
     for (const std::uint8_t byte : table) hash.add(byte, 0);
   }
+}
+
+// One for each layout, so that its offsets are constants.
+template <std::size_t index = 0>
+[[gnu::flatten]] std::size_t hash_frames(const Interpreter& interpreter, const void* state,
+                                         std::size_t depth, WordHash& hash) {
+  if constexpr (index + 1 < layouts.size()) {
+    if (interpreter.layout != &layouts[index])
+      return hash_frames<index + 1>(interpreter, state, depth, hash);
+  }
+  WordHash in_register = hash;
+  const std::size_t count =
+      walk(layouts[index], interpreter.code_type, state, depth,
+           [&](std::size_t, const Position& position) { identify(position, in_register); });
+  hash = in_register;
+  return count;
 }
 
 void copy_string(const Interpreter& interpreter, Object string, std::span<char> utf8) {
@@ -218,8 +233,10 @@ FrameReader::FrameReader(const void* state, std::uint32_t tid) {
   const Interpreter* interpreter = state != nullptr ? usable_interpreter() : nullptr;
   if (interpreter == nullptr) return;
   // Counted before the check: either this sees the gate closed, or finalization sees the count.
-  // Those that come later are not counted, so finalization cannot be kept waiting.
-  if (gate::interpreter_phase(*interpreter->api) != gate::Phase::closed) {
+  // Those that come later are not counted, so finalization cannot be kept waiting. Nor is the
+  // first thread on its own frames, as it is the one that finalizes.
+  const bool is_finalizer = tid == os::thread_id() && tid == os::first_thread_id();
+  if (!is_finalizer && gate::interpreter_phase(*interpreter->api) != gate::Phase::closed) {
     readers_ = &reader_counts[tid % reader_counts.size()].count;
     ++*readers_;
   }
@@ -233,23 +250,18 @@ FrameReader::~FrameReader() {
 }
 
 std::size_t FrameReader::add_to(WordHash& hash, std::size_t depth) const {
-  if (interpreter_ == nullptr) return 0;
-  WordHash in_register = hash;
-  const std::size_t count =
-      walk(*interpreter_, state_, depth,
-           [&](std::size_t, const Position& position) { identify(position, in_register); });
-  hash = in_register;
-  return count;
+  return interpreter_ != nullptr ? hash_frames(*interpreter_, state_, depth, hash) : 0;
 }
 
 std::size_t FrameReader::copy(std::span<Frame> frames) const {
   if (interpreter_ == nullptr) return 0;
-  return walk(*interpreter_, state_, frames.size(), [&](std::size_t i, const Position& position) {
-    copy_string(*interpreter_, position.name(), frames[i].function);
-    copy_string(*interpreter_, position.file(), frames[i].file);
-    frames[i].line = line_at(position.layout.minor, position.line_table(), position.first_line(),
-                             position.byte_offset);
-  });
+  return walk(*interpreter_->layout, interpreter_->code_type, state_, frames.size(),
+              [&](std::size_t i, const Position& position) {
+                copy_string(*interpreter_, position.name(), frames[i].function);
+                copy_string(*interpreter_, position.file(), frames[i].file);
+                frames[i].line = line_at(position.layout.minor, position.line_table(),
+                                         position.first_line(), position.byte_offset);
+              });
 }
 
 os::AddressRange interpreter_code() {

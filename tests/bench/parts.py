@@ -19,7 +19,6 @@ CALLS = {
     "capture": "capture of 10 kernels, destroyed",
     "graph-launch": "launch of a graph of 10 kernels",
 }
-CUGUARD_AND_BARE = (BARE, NO_STACKS, DEFAULT)
 
 
 def added_at_most(name, sample, limit):
@@ -39,8 +38,8 @@ def compare_with_other_tools(table, api):
                 yield added_at_most(name, samples[ours], share * samples[theirs].added.median)
 
 
-def time_calls(team, api, rows=CALLS):
-    table = {CALLS[row]: team.time(row) for row in rows}
+def time_calls(team, api, rows=CALLS, depth=0):
+    table = {CALLS[row]: team.time(row, depth=depth) for row in rows}
     print_table(f"{api}, ns", table)
     yield from compare_with_other_tools(table, api)
 
@@ -68,9 +67,10 @@ def runtime(lab):
 
 def python(lab):
     with lab.team("bindings") as team:
-        yield from time_calls(
-            team, "cuda.bindings", [row for row in CALLS if row != "graph-launch"]
-        )
+        rows = [row for row in CALLS if row != "graph-launch"]
+        yield from time_calls(team, "cuda.bindings", rows)
+        rows = ["event-cycle", "graph-cycle", "user-object-cycle"]
+        yield from time_calls(team, "cuda.bindings, 200 frames deeper", rows, depth=200)
 
 
 def torch(lab):
@@ -113,7 +113,7 @@ def modes(lab):
 def threads(lab):
     counts = [count for count in (1, 2, 4, 8, 16) if count <= len(CPUS)]
     rows = ("launch", "event-query", "event-cycle", "graph-cycle", "user-object-cycle")
-    with lab.team("driver", CUGUARD_AND_BARE) as team:
+    with lab.team("driver", (BARE, NO_STACKS, DEFAULT, CUPTI)) as team:
         table = {
             (row, count): team.time(row, batch=128, threads=count, rounds=min(lab.rounds, 7))
             for row in rows

@@ -1,6 +1,7 @@
 """Answers `time ROW BATCH ...` as worker.cpp does, through `bindings` or through `torch`."""
 
 import os
+import random
 import statistics
 import sys
 import time
@@ -44,7 +45,7 @@ def bindings_rows():
     for row in rows.values():
         check(row())
         check(driver.cuCtxSynchronize())
-    return rows, driver.cuCtxSynchronize, None
+    return rows, driver.cuCtxSynchronize, Bypass("cuda/bindings")
 
 
 def address_of_free():
@@ -67,34 +68,40 @@ def torch_rows():
 
 def time_row(row, batch, synchronize, bypass):
     def turn():
-        synchronize()
-        start = time.perf_counter_ns()
-        for _ in range(batch):
-            row()
+        for _ in range(2):  # the first finds the caches as a swap or another tool left them
+            synchronize()
+            start = time.perf_counter_ns()
+            for _ in range(batch):
+                row()
         return (time.perf_counter_ns() - start) / batch
+
+    def direct_turn():
+        with bypass.open():
+            return turn()
 
     costs, added = [], []
     deadline = time.perf_counter_ns() + SAMPLE_NS
     while not costs or time.perf_counter_ns() < deadline:
-        cost = turn()
-        if bypass:
-            # The order is mirrored, and the turn after each swap is not counted.
-            with bypass.open():
-                turn()
-                bare = (turn() + turn()) / 2
-            turn()
-            cost = (cost + turn()) / 2
-            added.append(cost - bare)
-        costs.append(cost)
+        if not bypass:
+            costs.append(turn())
+            continue
+        times = {route: route() for route in random.sample([turn, direct_turn], 2)}
+        costs.append(times[turn])
+        added.append(times[turn] - times[direct_turn])
     return [statistics.median(values) for values in (costs, added) if values]
 
 
+def deeper(depth, function, *arguments):
+    return deeper(depth - 1, function, *arguments) if depth else function(*arguments)
+
+
 def main():
+    random.seed(0)
     rows, *tools = {"bindings": bindings_rows, "torch": torch_rows}[sys.argv[1]]()
     print("=", flush=True)
     for line in sys.stdin:
-        _, name, batch, *_ = line.split()
-        print("=", *time_row(rows[name], int(batch), *tools), flush=True)
+        _, name, batch, _, depth, _ = line.split()
+        print("=", *deeper(int(depth), time_row, rows[name], int(batch), *tools), flush=True)
     os._exit(0)  # tearing down would only take time
 
 

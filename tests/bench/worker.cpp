@@ -53,6 +53,8 @@ void time_row(const Routes& routes, const Request& request) {
     if (!deadline) deadline = Clock::now() + sample_length;
     late = Clock::now() > *deadline;
   });
+  static std::size_t first_turn = 0;
+  ++first_turn;
   std::vector<Timings> timings(request.threads);
   const auto measure = [&](Timings& out) {
     routes.ordinary->bind_thread();
@@ -63,14 +65,15 @@ void time_row(const Routes& routes, const Request& request) {
       together.arrive_and_wait();
       return time_batch(request, *api, fixture, request.depth);
     };
-    // The order is mirrored so that neither route always finds the caches warm.
+    // The first turn finds the caches and the GPU as another tool left them.
+    if (request.nodes == 0) turn(ordinary);
     do {
-      double cost = turn(ordinary);
-      if (direct) {
-        const double bare = (turn(direct) + turn(direct)) / 2;
-        cost = (cost + turn(ordinary)) / 2;
-        out.added.push_back(cost - bare);
-      }
+      // The routes take turns at going first.
+      const bool direct_first = direct && out.cost.size() % 2 != first_turn % 2;
+      double bare = direct_first ? turn(direct) : 0;
+      const double cost = turn(ordinary);
+      if (direct && !direct_first) bare = turn(direct);
+      if (direct) out.added.push_back(cost - bare);
       out.cost.push_back(cost);
       together.arrive_and_wait();
     } while (!late);
