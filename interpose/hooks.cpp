@@ -12,7 +12,7 @@
 #include "runtime/calls/user_objects.hpp"
 #include "runtime/capture/cleanup.hpp"
 #include "runtime/capture/closing.hpp"
-#include "runtime/capture/watch.hpp"
+#include "runtime/capture/opening.hpp"
 #include "runtime/gate/gate.hpp"
 #include "runtime/managed/emulation.hpp"
 #include "runtime/managed/memory.hpp"

@@ -11,8 +11,11 @@ static_assert(CUDA_VERSION >= 13000, "cuguard is built with the headers of CUDA 
 // Entry points newer than the oldest headers that the project builds with.
 #if CUDA_VERSION < 13050
 struct CUDA_FABRIC_COPY_BATCH_OP_st;
+struct CUstreamCigCaptureParams_st;
 #if CUDA_VERSION < 13030
-using CUgraphRecaptureCallback = void (*)();
+enum CUgraphRecaptureStatus : int;
+using CUgraphRecaptureCallback = CUresult (*)(void*, CUgraphNode, const CUgraphNodeParams*,
+                                              const CUgraphNodeParams*, CUgraphRecaptureStatus);
 #endif
 extern "C" {
 CUresult cuGraphGetId(CUgraph, unsigned*);
@@ -26,6 +29,8 @@ decltype(cuGraphAddNode_v2) cuGraphAddNode_v3;
 CUresult cuStreamGetDevResource(CUstream, CUdevResource*, CUdevResourceType);
 CUresult cuStreamBeginRecaptureToGraph(CUstream, CUstreamCaptureMode, CUgraph,
                                        CUgraphRecaptureCallback, void*);
+CUresult cuStreamBeginCaptureToCig(CUstream, CUstreamCigCaptureParams_st*);
+CUresult cuStreamEndCaptureToCig(CUstream);
 CUresult cuLaunchHostFunc_v2(CUstream, CUhostFn, void*, unsigned);
 CUresult cuMemcpyWithAttributesAsync(CUdeviceptr, CUdeviceptr, size_t, CUmemcpyAttributes*,
                                      CUstream);

@@ -41,7 +41,7 @@ void note_holdings(CUgraphExec executable, CUgraph source) {
 }  // namespace
 
 [[gnu::flatten]] CUresult create_graph(Call& call, CUgraph* graph) {
-  return create_handle(call, Kind::graph, reinterpret_cast<void**>(graph), nullptr,
+  return create_handle(call, Kind::graph, reinterpret_cast<void**>(graph), nullptr, true,
                        [](Record& record) { record.as<GraphState>().untouched = true; });
 }
 

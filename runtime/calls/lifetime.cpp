@@ -16,11 +16,10 @@ bool can_hold_shell(Record* branch) {
   return protecting() && (branch == nullptr || !branch->as<BranchState>().is_closing);
 }
 
-// For a stream or a graph: whether the block of memory that was its handle is now ours.
+// Whether the block of memory that was the handle is now ours.
 bool destroy_and_reserve(Kind kind, void* handle, absl::FunctionRef<bool()> destroy) {
-  static constinit Reserver streams;
-  static constinit Reserver graphs;
-  return (kind == Kind::stream ? streams : graphs).destroy_and_reserve(handle, destroy);
+  static constinit std::array<Reserver, quarantined_kind_count> reservers;
+  return reservers[static_cast<std::size_t>(kind)].destroy_and_reserve(handle, destroy);
 }
 
 void keep_block(Registry& registry, Kind kind, void* block) {
@@ -29,13 +28,12 @@ void keep_block(Registry& registry, Kind kind, void* block) {
   record->state = ShellState{.is_block = true};
 }
 
-// A new stream has landed on a quarantined address, and may not stay alive as a shell. Returns
-// whether the address is taken now.
-[[gnu::noinline]] bool trade_for_block(CUstream stream) {
-  const auto destroy = [&] { return DRIVER(cuStreamDestroy_v2)(stream) == CUDA_SUCCESS; };
-  if (!destroy_and_reserve(Kind::stream, stream, destroy)) return false;
-  Registry registry(Kind::stream, stream);
-  keep_block(registry, Kind::stream, stream);
+// For a stream or an event. Returns whether its address is taken now.
+[[gnu::noinline]] bool trade_for_block(Kind kind, void* newcomer) {
+  const auto destroy = [&] { return destroy_object(kind, newcomer) == CUDA_SUCCESS; };
+  if (!destroy_and_reserve(kind, newcomer, destroy)) return false;
+  Registry registry(kind, newcomer);
+  keep_block(registry, kind, newcomer);
   return true;
 }
 
@@ -63,7 +61,7 @@ CUresult result_for_kept_event(Ref event, std::optional<CUresult> older_result) 
 CUresult destroy_in_driver(Call& call, Kind kind, void* handle, Ref retiring) {
   CUresult result = CUDA_SUCCESS;
   const auto destroy = [&] { return (result = call.forward()) == CUDA_SUCCESS; };
-  const bool reserves = (kind == Kind::stream || kind == Kind::graph) && protecting();
+  const bool reserves = is_quarantined(kind) && protecting();
   const bool reserved = reserves && destroy_and_reserve(kind, handle, destroy);
   if (!reserves) destroy();
   ExpiredShells expired;
@@ -75,9 +73,9 @@ CUresult destroy_in_driver(Call& call, Kind kind, void* handle, Ref retiring) {
 
 }  // namespace
 
-CUresult create_handle(Call& call, Kind kind, void** out, CUcontext context,
+CUresult create_handle(Call& call, Kind kind, void** out, CUcontext context, bool may_be_shell,
                        Initializer initialize) {
-  // Setting aside always uses up a quarantined address, except when a stream's cannot be reserved.
+  // Setting aside always uses up a quarantined address, but a heap block may not be had.
   constexpr int most_failed_reservations = 4;
   for (int failed_reservations = 0;;) {
     if (const CUresult result = call.forward(); result != CUDA_SUCCESS) return result;
@@ -86,7 +84,7 @@ CUresult create_handle(Call& call, Kind kind, void** out, CUcontext context,
     const auto record_newcomer = [&](Registry& registry, Record* branch) {
       const bool is_orphan = branch == nullptr && kind != Kind::graph;
       if (Record* older = registry.find_quarantined(kind, handle)) [[unlikely]] {
-        if (kind == Kind::stream) {
+        if (!may_be_shell) {
           if (protecting() && failed_reservations < most_failed_reservations) return false;
         } else if (!is_orphan && can_hold_shell(branch)) {
           older->state = ShellState{.branch = branch};
@@ -99,9 +97,7 @@ CUresult create_handle(Call& call, Kind kind, void** out, CUcontext context,
       return true;
     };
     if (with_branch(context, kind, handle, record_newcomer)) return CUDA_SUCCESS;
-    if (kind == Kind::stream && !trade_for_block(static_cast<CUstream>(handle))) {
-      ++failed_reservations;
-    }
+    if (!may_be_shell && !trade_for_block(kind, handle)) ++failed_reservations;
   }
 }
 

@@ -10,9 +10,10 @@ namespace cuguard {
 
 using Initializer = absl::FunctionRef<void(Record&)>;
 
-// Forwards a call that writes a new, empty object to `out`, again for as long as the object lands
-// on a quarantined address, and records it under `context`, which is null for a graph.
-CUresult create_handle(Call& call, Kind kind, void** out, CUcontext context,
+// Forwards a call that writes a new, empty object to `out`, and records it under `context`, which
+// is null for a graph. One that lands on a quarantined address makes way for another: it is kept as
+// the shell there if it `may_be_shell`, and is otherwise traded for its heap block.
+CUresult create_handle(Call& call, Kind kind, void** out, CUcontext context, bool may_be_shell,
                        Initializer initialize);
 
 // Retires the handle and forwards the call, or keeps the object as its own shell where

@@ -10,15 +10,6 @@
 namespace cuguard {
 namespace {
 
-CUresult destroy(const Shell& shell) {
-  if (shell.is_block) {
-    std::free(shell.handle);
-    return CUDA_SUCCESS;
-  }
-  return shell.kind == Kind::event ? DRIVER(cuEventDestroy_v2)(static_cast<CUevent>(shell.handle))
-                                   : DRIVER(cuGraphDestroy)(static_cast<CUgraph>(shell.handle));
-}
-
 bool has_event_in_transit(const Shard& shard) {
   // In this order, equal counts mean that there was none at the first reading.
   const std::uint32_t destroyed = shard.events_destroyed;
@@ -26,6 +17,12 @@ bool has_event_in_transit(const Shard& shard) {
 }
 
 }  // namespace
+
+CUresult destroy_object(Kind kind, void* handle) {
+  if (kind == Kind::stream) return DRIVER(cuStreamDestroy_v2)(static_cast<CUstream>(handle));
+  if (kind == Kind::event) return DRIVER(cuEventDestroy_v2)(static_cast<CUevent>(handle));
+  return DRIVER(cuGraphDestroy)(static_cast<CUgraph>(handle));
+}
 
 void ExpiredShells::take_from(Shard& shard) {
   if (shard.expired.empty()) return;
@@ -41,7 +38,12 @@ void ExpiredShells::take_from(Shard& shard) {
 }
 
 CUresult ExpiredShells::destroy_first() {
-  const CUresult result = destroy(shell_);
+  CUresult result = CUDA_SUCCESS;
+  if (shell_.is_block) {
+    std::free(shell_.handle);
+  } else {
+    result = destroy_object(shell_.kind, shell_.handle);
+  }
   if (shell_.kind == Kind::event) ++shard_->events_destroyed;
   shell_.handle = nullptr;
   return result;

@@ -14,7 +14,7 @@ namespace {
 
 [[gnu::noinline, gnu::flatten]] CUresult create_stream_in(Call& call, CUstream* stream,
                                                           CUcontext context, unsigned flags) {
-  return create_handle(call, Kind::stream, reinterpret_cast<void**>(stream), context,
+  return create_handle(call, Kind::stream, reinterpret_cast<void**>(stream), context, false,
                        [&](Record& record) {
                          record.as<StreamState>().blocking = (flags & CU_STREAM_NON_BLOCKING) == 0;
                        });
@@ -63,11 +63,11 @@ CUresult destroy_stream(Call& call, CUstream stream) {
 }
 
 [[gnu::flatten]] CUresult create_event(Call& call, CUevent* event, unsigned flags) {
-  return create_handle(call, Kind::event, reinterpret_cast<void**>(event),
-                       driver::current_context(), [&](Record& record) {
-                         record.as<EventState>().shared_between_processes =
-                             (flags & CU_EVENT_INTERPROCESS) != 0;
-                       });
+  // Another process can tell when such an event goes.
+  const bool is_shared = (flags & CU_EVENT_INTERPROCESS) != 0;
+  return create_handle(
+      call, Kind::event, reinterpret_cast<void**>(event), driver::current_context(), !is_shared,
+      [&](Record& record) { record.as<EventState>().shared_between_processes = is_shared; });
 }
 
 CUresult open_shared_event(Call& call, CUevent* event) {

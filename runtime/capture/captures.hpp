@@ -34,6 +34,11 @@ struct Culprit {
   Moment moment;
 };
 
+struct RecaptureCallback {
+  CUgraphRecaptureCallback function;
+  void* data;
+};
+
 struct Capture {
   CUstream origin = nullptr;
   std::uint32_t origin_number = 0;
@@ -43,6 +48,7 @@ struct Capture {
   Moment began;
   absl::InlinedVector<Member, 1> members;      // the origin first
   absl::InlinedVector<CUfunction, 4> kernels;  // with repeats
+  std::unique_ptr<RecaptureCallback> on_mismatch;
 
   Culprit culprit;
   Culprit unhooked_failure;  // from the driver's log, since the capture was last seen whole

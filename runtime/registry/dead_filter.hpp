@@ -8,9 +8,10 @@
 
 namespace cuguard {
 
-// Its high half is well mixed.
+// Its high half is well mixed. One multiplication would crowd evenly spaced addresses together.
 inline std::uint64_t hash_address(const void* handle) {
-  return reinterpret_cast<std::uintptr_t>(handle) * 0x9e3779b97f4a7c15;
+  const std::uint64_t mixed = reinterpret_cast<std::uintptr_t>(handle) * 0x9e3779b97f4a7c15;
+  return (mixed ^ (mixed >> 32)) * 0x9e3779b97f4a7c15;
 }
 
 class DeadFilter {

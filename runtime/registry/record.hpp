@@ -27,6 +27,12 @@ constexpr std::size_t kind_count = 8;
 // Those before contexts are remembered when dead.
 constexpr std::size_t mortal_kind_count = 6;
 
+// The first few have their addresses kept back as well: of graphs, only the roots.
+constexpr std::size_t quarantined_kind_count = 3;
+constexpr bool is_quarantined(Kind kind) {
+  return static_cast<std::size_t>(kind) < quarantined_kind_count;
+}
+
 // A retiring handle is inside a driver call that may free it, so its address may be reissued at
 // any instant.
 enum class Life : std::uint8_t { live, retiring, dead };

@@ -156,9 +156,8 @@ void Registry::dismantle(Record& root, Visit visit) {
 }
 
 void Registry::bury(Record& record, bool is_root) {
-  const Kind kind = record.kind;
-  shard_of(record).bury(
-      record, kind == Kind::stream || kind == Kind::event || (kind == Kind::graph && is_root));
+  shard_of(record).bury(record,
+                        is_quarantined(record.kind) && (is_root || record.kind != Kind::graph));
 }
 
 [[gnu::noinline]] void Registry::bury_tree(Record& root) {

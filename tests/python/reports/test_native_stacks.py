@@ -33,6 +33,13 @@ def test_stacks_have_names_lines_and_offsets(run_guarded, compile_native, flags)
     assert by_binutils.decode().split()[0] == f"{SOURCE}:{line_of('fill')}"
 
 
+@pytest.mark.parametrize("flag", ["-fomit-frame-pointer", "-fno-omit-frame-pointer"])
+def test_callers_that_share_a_frame_keep_their_own_histories(run_guarded, compile_native, flag):
+    findings = run_guarded([compile_native(f"callers{flag}", flag), "callers"]).findings
+    callers = [functions(finding["stacks"][-1])[1] for finding in findings]
+    assert callers == [f"void app::fill_from<{caller}>(app::Pool&)" for caller in range(3)]
+
+
 def test_a_stripped_program_has_modules_and_offsets(run_guarded, compile_native):
     program = compile_native("stripped", "-s")
     [finding] = run_guarded([program, "twice"]).findings

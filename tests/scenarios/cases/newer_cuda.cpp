@@ -153,6 +153,36 @@ void declare_recapture() {
         EXPECT(cuEventRecord(event, nullptr), mistaken ? CUDA_ERROR_INVALID_HANDLE : CUDA_SUCCESS);
       });
 
+  newer("recapture/callback-sees-the-hosts-own-functions").runs([] {
+    const CUgraphRecaptureCallback count = [](void* seen, auto, auto* old, auto* fresh, auto) {
+      *static_cast<bool*>(seen) = old->host.fn == add_ten && fresh->host.fn == add_ten;
+      return CUDA_SUCCESS;
+    };
+    int sums[2]{};
+    bool seen = false;
+    CUstream origin = begin_capture();
+    CHECK(cuLaunchHostFunc(origin, add_ten, &sums[0]));
+    CUgraph graph = end_capture(origin);
+    CHECK(SINCE(13030, cuStreamBeginRecaptureToGraph, )(origin, CU_STREAM_CAPTURE_MODE_GLOBAL,
+                                                        graph, count, &seen));
+    CHECK(cuLaunchHostFunc(origin, add_ten, &sums[1]));
+    REQUIRE(end_capture(origin) == graph && seen);
+  });
+
+  newer("recapture/one-that-is-refused-weakens-no-check")
+      .bare(Ending::crashes)
+      .reports({"use-after-destroy", {"cuGraphNodeGetType"}})
+      .runs_with_twin([](bool mistaken) {
+        REQUIRE(SINCE(13030, cuStreamBeginRecaptureToGraph, )(
+                    CU_STREAM_LEGACY, CU_STREAM_CAPTURE_MODE_GLOBAL, make_graph(), nullptr,
+                    nullptr) != CUDA_SUCCESS);
+        CUgraph graph = make_graph();
+        CUgraphNode node = add_empty_node(graph);
+        if (mistaken) CHECK(cuGraphDestroy(graph));
+        CUgraphNodeType type{};
+        EXPECT(cuGraphNodeGetType(node, &type), mistaken ? CUDA_ERROR_INVALID_VALUE : CUDA_SUCCESS);
+      });
+
   // cuda.h: the graph of a failed recapture is the caller's to destroy.
   newer("recapture/failure-names-its-cause")
       .needs(fake_driver)  // which call fails, and how, is not documented

@@ -37,14 +37,20 @@ SCENARIOS {
         EXPECT(cuStreamDestroy(stream), CUDA_ERROR_INVALID_HANDLE);
       });
 
-  Scenario("sync/failed-context-shows-in-every-destroy").needs(fake_driver).runs([] {
-    CUstream stream = make_stream();
-    CUevent event = make_event();
-    add_one(stream, nullptr);
-    EXPECT(cuStreamSynchronize(stream), CUDA_ERROR_ILLEGAL_ADDRESS);
-    EXPECT(cuEventDestroy(event), CUDA_ERROR_ILLEGAL_ADDRESS);
-    EXPECT(cuStreamDestroy(stream), CUDA_ERROR_ILLEGAL_ADDRESS);
-  });
+  for (const int earlier_events : {0, 300}) {
+    Scenario("sync/failed-context-shows-in-every-destroy/" + std::to_string(earlier_events))
+        .needs(fake_driver)
+        .runs([=] {
+          for (int round = 0; round < earlier_events; ++round) CHECK(cuEventDestroy(make_event()));
+          CUstream stream = make_stream();
+          CUevent event = make_event();
+          add_one(stream, nullptr);
+          EXPECT(cuStreamSynchronize(stream), CUDA_ERROR_ILLEGAL_ADDRESS);
+          EXPECT(cuEventDestroy(event), CUDA_ERROR_ILLEGAL_ADDRESS);
+          EXPECT(cuEventDestroy(event), CUDA_ERROR_ILLEGAL_ADDRESS);
+          EXPECT(cuStreamDestroy(stream), CUDA_ERROR_ILLEGAL_ADDRESS);
+        });
+  }
 
   Scenario("sync/failed-kernel-is-not-hidden")
       .needs(fake_driver)

@@ -43,6 +43,13 @@ Pool late;
   return pool;
 }
 
+// Each leaves fill() in the same frame of the stack.
+template <int caller>
+[[gnu::noinline]] void fill_from(Pool& pool) {
+  pool.fill();
+  status = caller;
+}
+
 void* use_plugin(const char* path, const char* function) {
   void* library = dlopen(path, RTLD_NOW);
   if (chdir("/") != 0) std::abort();
@@ -80,6 +87,16 @@ int main(int, char** argv) {
     const int error = errno;
     std::printf("errno %s, dlerror %s\n", error == EDOM ? "kept" : "lost",
                 dlerror() ? "kept" : "lost");
+  } else if (is("callers")) {
+    void (*const callers[3])(Pool&) = {fill_from<0>, fill_from<1>, fill_from<2>};
+    Pool made[3];
+    for (volatile int i = 0; i < 30; i = i + 1) {
+      callers[i % 3](made[i % 3]);
+      made[i % 3].drop(0);
+    }
+    made[0].drop(10);
+    made[1].drop(11);
+    made[2].drop(12);
   } else if (is("late")) {
     late = pool;
     std::atexit([] { std::puts("exit handler"); });

@@ -91,6 +91,14 @@ void declare_kind(const std::string& kind, void (*with_event)(const Use&), const
 }  // namespace
 
 SCENARIOS {
+  // The fake reissues whatever it has back, so one address means that no event is being held.
+  Scenario("shared-event/none-is-kept-as-a-shell").needs(fake_driver).runs([] {
+    CUipcEventHandle handle{};
+    CUevent first = exported_event(handle);
+    CHECK(cuEventDestroy(first));
+    REQUIRE(exported_event(handle) == first);
+  });
+
   declare_kind("exported", with_exported_event, "exported_event");
   declare_kind("opened", with_opened_event, "with_opened_event");
 }
