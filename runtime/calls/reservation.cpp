@@ -1,5 +1,6 @@
 #include "runtime/calls/reservation.hpp"
 
+#include <algorithm>
 #include <array>
 #include <atomic>
 #include <cstdlib>
@@ -11,9 +12,7 @@ namespace {
 
 using Block = std::unique_ptr<void, decltype([](void* block) { std::free(block); })>;
 
-// The sizes that glibc caches for each thread: 24, 40, ... 1032.
-constexpr std::size_t size_classes = 64;
-constexpr std::size_t size_of_class(std::size_t index) { return 24 + 16 * index; }
+constexpr std::size_t size_of_class(int index) { return 24 + 16 * static_cast<std::size_t>(index); }
 
 // A full cache would pass a freed block on to where other threads can take it. Taking blocks makes
 // room, unless the cache is empty, when glibc fills it: so some are put there first.
@@ -47,30 +46,46 @@ bool take_back(void* address, std::size_t size) {
 
 }  // namespace
 
-bool Reserver::search_all_sizes(void* address, absl::FunctionRef<bool()> destroy) {
-  std::array<Room, size_classes> rooms;
-  for (std::size_t index = 0; index < size_classes; ++index)
-    rooms[index].make(size_of_class(index));
-  if (!destroy()) return false;
-  for (std::size_t index = 0; index < size_classes; ++index) {
+Reserver::Classes Reserver::near_known() const {
+  return {std::max(known_class_ - 1, 0), std::min(known_class_ + 1, size_classes - 1)};
+}
+
+bool Reserver::take_back_from(Classes classes, void* address) {
+  for (int index = classes.first; index <= classes.last; ++index) {
     if (!take_back(address, size_of_class(index))) continue;
-    known_size_ = size_of_class(index);
+    if (index < known_class_) known_class_ = index;
     return true;
   }
-  --searches_left_;
   return false;
 }
 
+bool Reserver::search(Classes classes, void* address, absl::FunctionRef<bool()> destroy) {
+  std::array<Room, size_classes> rooms;
+  for (int index = classes.first; index <= classes.last; ++index) {
+    rooms[index].make(size_of_class(index));
+  }
+  return destroy() && take_back_from(classes, address);
+}
+
 bool Reserver::destroy_and_reserve(void* address, absl::FunctionRef<bool()> destroy) {
-  const std::size_t size = known_size_.load(std::memory_order_relaxed);
-  if (size == 0 && searches_left_ > 0) return search_all_sizes(address, destroy);
-  if (size == 0) {
-    destroy();
+  const int known = known_class_.load(std::memory_order_relaxed);
+  if (known == size_classes) {
+    bool destroyed = false;
+    const auto try_destroy = [&] { return destroyed = destroy(); };
+    const Classes classes{0, searches_left_ > 0 ? size_classes - 1 : -1};
+    if (search(classes, address, try_destroy)) return true;
+    if (destroyed && searches_left_ > 0) --searches_left_;
     return false;
   }
+  if (has_just_missed_ && has_just_missed_.exchange(false)) {
+    return search(near_known(), address, destroy);
+  }
   Room room;
-  room.make(size);
-  return destroy() && take_back(address, size);
+  room.make(size_of_class(known));
+  if (!destroy()) return false;
+  if (take_back(address, size_of_class(known))) return true;
+  has_just_missed_ = true;
+  return take_back_from(near_known(), address);
 }
 
 }  // namespace cuguard

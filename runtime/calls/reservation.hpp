@@ -19,9 +19,21 @@ class Reserver {
   bool destroy_and_reserve(void* address, absl::FunctionRef<bool()> destroy);
 
  private:
-  bool search_all_sizes(void* address, absl::FunctionRef<bool()> destroy);
+  // The sizes that glibc caches for each thread: 24, 40, ... 1032.
+  static constexpr int size_classes = 64;
+  struct Classes {
+    int first;
+    int last;
+  };
 
-  std::atomic<std::size_t> known_size_{0};
+  Classes near_known() const;
+  bool search(Classes classes, void* address, absl::FunctionRef<bool()> destroy);
+  bool take_back_from(Classes classes, void* address);
+
+  // The smallest yet found. The heap adds to a block what is too little to split off, so a handle
+  // may come from the next class, and the first that was found may have.
+  std::atomic<int> known_class_{size_classes};
+  std::atomic<bool> has_just_missed_{false};
   std::atomic<int> searches_left_{8};
 };
 

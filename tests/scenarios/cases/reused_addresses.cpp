@@ -1,5 +1,6 @@
 // A stale destroy never hits a newcomer, and a correct program does not notice the precaution.
 #include <algorithm>
+#include <cstdlib>
 #include <set>
 
 #include "tests/scenarios/cases/newcomers.hpp"
@@ -13,6 +14,21 @@ namespace {
 constexpr int guarantee = 256;
 constexpr Need orderly_heap{"a heap that gives out next the block freed last, as glibc's does",
                             [](const Machine&) { return os::heap_reissues_in_order(); }};
+
+// Leaves free blocks of every other size, so that the heap must round some requests up.
+void make_holes_in_heap(int seed) {
+  std::vector<void*> holes;
+  static std::vector<void*> walls;
+  for (std::size_t size = seed % 100 == 0 ? 40 : 24; size < 500; size += 32) {
+    for (int count = 0; count < 20; ++count) {
+      holes.push_back(std::malloc(size));
+      walls.push_back(std::malloc(size));
+    }
+  }
+  for (void* hole : holes) std::free(hole);
+  // A large request makes glibc sort its small free blocks in with the others.
+  walls.push_back(std::malloc(4096));
+}
 
 template <class Handle>
 void declare_kind(const std::string& kind, Handle (*make)(), CUresult (*destroy)(Handle),
@@ -30,11 +46,10 @@ void declare_kind(const std::string& kind, Handle (*make)(), CUresult (*destroy)
         for (Handle newcomer : newcomers) CHECK(destroy(newcomer));
       });
 
-  Scenario last_256("reuse/" + kind + "/last-256-are-not-reissued");
-  if (kind == "stream") last_256.needs(orderly_heap);
-  last_256.bare(Ending::fails).reports({"double-destroy"}).runs([=] {
+  const auto last_256_are_kept = [=](bool with_holes) {
     std::vector<Handle> destroyed;
     for (int round = 0; round < 3 * guarantee; ++round) {
+      if (with_holes && round % 50 == 0) make_holes_in_heap(round);
       Handle handle = make();
       const auto recent = destroyed.end() - std::min(round, guarantee);
       REQUIRE(std::find(recent, destroyed.end(), handle) == destroyed.end());
@@ -42,7 +57,16 @@ void declare_kind(const std::string& kind, Handle (*make)(), CUresult (*destroy)
       destroyed.push_back(handle);
     }
     EXPECT(destroy(destroyed.end()[-guarantee]), refusal);
-  });
+  };
+  for (const bool with_holes : {false, true}) {
+    Scenario scenario("reuse/" + kind + "/last-256-are-not-reissued" +
+                      (with_holes ? "-from-a-worn-heap" : ""));
+    if (kind == "stream") scenario.needs(orderly_heap);
+    if (with_holes) scenario.set("GLIBC_TUNABLES", "");
+    scenario.bare(Ending::fails).reports({"double-destroy"}).runs([=] {
+      last_256_are_kept(with_holes);
+    });
+  }
 
   // The fake reissues whatever it has back, so few addresses mean that few are being held.
   Scenario("reuse/" + kind + "/held-resources-are-bounded").needs(fake_driver).runs([=] {

@@ -18,7 +18,7 @@ namespace {
 std::vector<std::string> child_variables(const Command& command) {
   Environment variables = command.environment;
   // The thread cache would keep freed blocks from being overwritten.
-  variables["GLIBC_TUNABLES"] = "glibc.malloc.perturb=165:glibc.malloc.tcache_count=0";
+  variables.emplace("GLIBC_TUNABLES", "glibc.malloc.perturb=165:glibc.malloc.tcache_count=0");
   variables.erase("LD_PRELOAD");
 
   std::filesystem::path library = command.guard_library;
