@@ -15,6 +15,7 @@ class Call;
 // What a call does, as far as captures, the managed-memory model and the gate care.
 enum class Effect : std::uint8_t {
   none,
+  benign,  // none, and known to harm no capture by succeeding
   lookup,
   // Takes a place in a stream, the default one if it names none.
   order,  // but gives the GPU nothing to run

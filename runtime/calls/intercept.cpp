@@ -11,6 +11,7 @@
 #include "runtime/calls/leaks.hpp"
 #include "runtime/calls/nodes.hpp"
 #include "runtime/capture/closing.hpp"
+#include "runtime/capture/hierarchy.hpp"
 #include "runtime/capture/watch.hpp"
 #include "runtime/driver.hpp"
 #include "runtime/gate/gate.hpp"
@@ -95,7 +96,8 @@ CUresult run_with_model(Call& call) {
   if (attention::on(attention::not_started)) start(table);
   if (attention::on(attention::counting_calls))
     ++process_state<CallCounts>().calls.at(&entry - table.data());
-  if (may_name_dead_handle || entry.effect == Effect::walk_graph) {
+  if (may_name_dead_handle ||
+      (entry.effect == Effect::walk_graph && capture::has_any_child_failed())) {
     if (const std::optional<CUresult> verdict = check_handles(call)) return *verdict;
   }
   if (gate::running_callback != nullptr) {

@@ -47,6 +47,13 @@ Ref graph_of(const Call& call, Tracker& tracker) {
   return capture != nullptr ? capture->graph : Ref{};
 }
 
+void sight_nodes(Call& call, std::span<const CUgraphNode> nodes) {
+  const Moment& seen = call.moment();
+  Tracker tracker;
+  const Ref graph = graph_of(call, tracker);
+  for (CUgraphNode node : nodes) sight(tracker.registry, Kind::node, node, graph, seen);
+}
+
 // Runs `work(registry, the node's Ref, now)` with every record locked.
 template <class Work>
 void with_node(Call& call, CUgraph graph, CUgraphNode node, Work work) {
@@ -58,7 +65,7 @@ void with_node(Call& call, CUgraph graph, CUgraphNode node, Work work) {
   work(registry, ref_to_live(registry, Kind::node, node), seen);
 }
 
-void note_added_node(Call& call, CUgraph graph, CUgraphNode node) {
+[[gnu::noinline, gnu::flatten]] void note_added_node(Call& call, CUgraph graph, CUgraphNode node) {
   const Moment& seen = call.moment();
   Registry registry(Kind::graph, graph, node);
   const Ref owner = ref_to_live(registry, Kind::graph, graph);
@@ -136,10 +143,7 @@ CUresult track_nodes_handed_out(Call& call, absl::FunctionRef<CUresult()> procee
   if (result != CUDA_SUCCESS || (is_list && length == nullptr)) return result;
 
   const std::size_t count = is_list ? std::min(room, *length) : 1;
-  const Moment& seen = call.moment();
-  Tracker tracker;
-  const Ref graph = graph_of(call, tracker);
-  for (std::size_t index = 0; index < parameters.count; ++index) {
+  for (std::size_t index = 0; index < parameters.count && count != 0; ++index) {
     if (!receives_nodes(parameters.roles[index])) continue;
     auto* nodes = call.argument<CUgraphNode*>(index);
     if (nodes != nullptr && parameters.roles[index] == Role::node_array_out) {
@@ -147,10 +151,7 @@ CUresult track_nodes_handed_out(Call& call, absl::FunctionRef<CUresult()> procee
       if (*call.argument<CUstreamCaptureStatus*>(1) != CU_STREAM_CAPTURE_STATUS_ACTIVE) continue;
       nodes = *call.argument<CUgraphNode**>(index);
     }
-    if (nodes == nullptr) continue;
-    for (CUgraphNode node : std::span(nodes, count)) {
-      sight(tracker.registry, Kind::node, node, graph, seen);
-    }
+    if (nodes != nullptr) sight_nodes(call, {nodes, count});
   }
   return result;
 }

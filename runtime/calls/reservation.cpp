@@ -72,9 +72,12 @@ bool Reserver::destroy_and_reserve(void* address, absl::FunctionRef<bool()> dest
   if (known == size_classes) {
     bool destroyed = false;
     const auto try_destroy = [&] { return destroyed = destroy(); };
-    const Classes classes{0, searches_left_ > 0 ? size_classes - 1 : -1};
-    if (search(classes, address, try_destroy)) return true;
-    if (destroyed && searches_left_ > 0) --searches_left_;
+    if (searches_left_ <= 0) {
+      destroy();
+    } else if (search({0, size_classes - 1}, address, try_destroy)) {
+      return true;
+    }
+    if (destroyed) --searches_left_;
     return false;
   }
   if (has_just_missed_ && has_just_missed_.exchange(false)) {

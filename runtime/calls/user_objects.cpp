@@ -53,8 +53,8 @@ struct Teardown {
 // if the call fails. `change(object, graph or null, +1 or -1)` runs with the lock held, and may
 // object instead.
 template <class Change>
-CUresult transfer(Call& call, CUuserObject object, CUgraph graph, Change change) {
-  const Moment& now = call.moment();
+CUresult transfer(Call& call, CUuserObject object, CUgraph graph, bool from_host, Change change) {
+  const Moment now = from_host ? call.moment() : Moment{};
   std::optional<Objection> objection;
   Ref object_ref;
   Ref graph_ref;
@@ -67,9 +67,8 @@ CUresult transfer(Call& call, CUuserObject object, CUgraph graph, Change change)
     }
     if (Record* record = registry.find_live(Kind::user_object, object)) {
       object_ref = record->ref();
-      const std::uint64_t before = record->as<UserObjectState>().host_references;
       objection = change(*record, holder, 1);
-      if (record->as<UserObjectState>().host_references < before) record->death.moment = now;
+      if (from_host && !objection) record->death.moment = now;
     }
   }
   if (objection) return refuse(call, std::move(*objection));
@@ -111,34 +110,35 @@ std::optional<Objection> take_from_host(const Call& call, Record& object, unsign
 }
 
 CUresult retain_user_object(Call& call, CUuserObject object, unsigned count) {
-  return transfer(call, object, nullptr, [&](Record& record, Record*, std::int64_t sign) {
+  return transfer(call, object, nullptr, false, [&](Record& record, Record*, std::int64_t sign) {
     record.as<UserObjectState>().host_references += sign * count;
     return std::optional<Objection>();
   });
 }
 
 [[gnu::flatten]] CUresult release_user_object(Call& call, CUuserObject object, unsigned count) {
-  return transfer(call, object, nullptr, [&](Record& record, Record*, std::int64_t sign) {
+  return transfer(call, object, nullptr, true, [&](Record& record, Record*, std::int64_t sign) {
     return take_from_host(call, record, count, sign);
   });
 }
 
 CUresult graph_retains_user_object(Call& call, CUgraph graph, CUuserObject object, unsigned count,
                                    unsigned flags) {
-  return transfer(call, object, graph, [&](Record& record, Record* holder, std::int64_t sign) {
-    std::optional<Objection> objection;
-    if ((flags & CU_GRAPH_USER_OBJECT_MOVE) != 0) {
-      objection = take_from_host(call, record, count, sign);
-    }
-    if (holder != nullptr && !objection) holding_of(*holder, record.ref()).count += sign * count;
-    return objection;
-  });
+  const bool moves = (flags & CU_GRAPH_USER_OBJECT_MOVE) != 0;
+  return transfer(call, object, graph, moves,
+                  [&](Record& record, Record* holder, std::int64_t sign) {
+                    std::optional<Objection> objection;
+                    if (moves) objection = take_from_host(call, record, count, sign);
+                    if (holder != nullptr && !objection)
+                      holding_of(*holder, record.ref()).count += sign * count;
+                    return objection;
+                  });
 }
 
 CUresult graph_releases_user_object(Call& call, CUgraph graph, CUuserObject object,
                                     unsigned count) {
   return transfer(
-      call, object, graph,
+      call, object, graph, false,
       [&](Record& record, Record* holder, std::int64_t sign) -> std::optional<Objection> {
         if (holder == nullptr) return std::nullopt;
         Holding& holding = holding_of(*holder, record.ref());

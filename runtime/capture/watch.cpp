@@ -167,7 +167,9 @@ CUresult capture::watch(Call& call, absl::FunctionRef<CUresult()> proceed) {
   const bool is_ordinary_work = effect >= Effect::enqueue && effect <= Effect::host_function &&
                                 stream != CU_STREAM_LEGACY &&
                                 !attention::on(attention::capture_failed_unseen_by_driver);
-  if (!is_ordinary_work && effect != Effect::end_capture) return watch_closely(call, proceed);
+  const bool is_benign = effect == Effect::benign || effect == Effect::end_capture ||
+                         (effect == Effect::destroy && call.entry.parameters.has(Role::event));
+  if (!is_ordinary_work && !is_benign) return watch_closely(call, proceed);
   const CUresult result = proceed();
   if (result != CUDA_SUCCESS) {
     note_failure(call, result);

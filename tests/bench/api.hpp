@@ -28,6 +28,8 @@ class Api {
   virtual CUstream create_stream() = 0;
   virtual void query(CUstream) = 0;
   virtual void synchronize(CUstream) = 0;
+  virtual void query_capture(CUstream) = 0;
+  virtual void wait(CUstream, CUevent) = 0;
   virtual void destroy(CUstream) = 0;
 
   virtual CUevent create_event() = 0;

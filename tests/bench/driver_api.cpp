@@ -34,6 +34,12 @@ class DriverApi final : public Api {
   CUstream create_stream() override { return make(cuStreamCreate, CU_STREAM_NON_BLOCKING); }
   void query(CUstream stream) override { CHECK(cuStreamQuery(stream)); }
   void synchronize(CUstream stream) override { CHECK(cuStreamSynchronize(stream)); }
+  void query_capture(CUstream stream) override {
+    CUstreamCaptureStatus status;
+    cuuint64_t id;
+    CHECK(cuStreamGetCaptureInfo(stream, &status, &id, nullptr, nullptr, nullptr, nullptr));
+  }
+  void wait(CUstream stream, CUevent event) override { CHECK(cuStreamWaitEvent(stream, event, 0)); }
   void destroy(CUstream stream) override { CHECK(cuStreamDestroy(stream)); }
 
   CUevent create_event() override { return make(cuEventCreate, CU_EVENT_DISABLE_TIMING); }
@@ -100,6 +106,8 @@ class DriverApi final : public Api {
   ENTRY(cuStreamCreate);
   ENTRY(cuStreamQuery);
   ENTRY(cuStreamSynchronize);
+  ENTRY(cuStreamGetCaptureInfo);
+  ENTRY(cuStreamWaitEvent);
   ENTRY(cuStreamDestroy);
   ENTRY(cuStreamBeginCapture);
   ENTRY(cuStreamEndCapture);

@@ -17,7 +17,12 @@ CALLS = {
     "graph-cycle": "graph create and destroy",
     "user-object-cycle": "user object create and release",
     "capture": "capture of 10 kernels, destroyed",
+}
+NATIVE_CALLS = CALLS | {
     "graph-launch": "launch of a graph of 10 kernels",
+    "stream-synchronize": "stream synchronize",
+    "capture-query": "capture query",
+    "forked-capture": "capture with queries and a fork",
 }
 
 
@@ -38,8 +43,8 @@ def compare_with_other_tools(table, api):
                 yield added_at_most(name, samples[ours], share * samples[theirs].added.median)
 
 
-def time_calls(team, api, rows=CALLS, depth=0):
-    table = {CALLS[row]: team.time(row, depth=depth) for row in rows}
+def time_calls(team, api, rows=NATIVE_CALLS, depth=0):
+    table = {NATIVE_CALLS[row]: team.time(row, depth=depth) for row in rows}
     print_table(f"{api}, ns", table)
     yield from compare_with_other_tools(table, api)
 
@@ -67,8 +72,7 @@ def runtime(lab):
 
 def python(lab):
     with lab.team("bindings") as team:
-        rows = [row for row in CALLS if row != "graph-launch"]
-        yield from time_calls(team, "cuda.bindings", rows)
+        yield from time_calls(team, "cuda.bindings", CALLS)
         rows = ["event-cycle", "graph-cycle", "user-object-cycle"]
         yield from time_calls(team, "cuda.bindings, 200 frames deeper", rows, depth=200)
 
@@ -156,7 +160,7 @@ def handles(lab):
 
 def graphs(lab):
     table = {}
-    with lab.team("driver", (BARE, DEFAULT)) as team:
+    with lab.team("driver", (BARE, NO_STACKS, DEFAULT, CUPTI)) as team:
         for nodes in (10, 1000, 100_000):
             turns = {"rounds": 2, "warm_ups": 0} if nodes > 1000 else {}
             table[f"{nodes:,}"] = team.time("graph-of-nodes", batch=1, nodes=nodes, **turns)

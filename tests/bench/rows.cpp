@@ -13,6 +13,26 @@ CUgraph capture_ten_kernels(Api& api, CUstream stream) {
   return api.end_capture(stream);
 }
 
+void wait_for(Api& api, CUstream waiter, CUstream source) {
+  CUevent event = api.create_event();
+  api.record(event, source);
+  api.wait(waiter, event);
+  api.destroy(event);
+}
+
+// As a framework captures: it asks before each kernel, and runs half of them on a fork.
+void forked_capture(Api& api, Fixture& f) {
+  api.begin_capture(f.stream);
+  wait_for(api, f.fork, f.stream);
+  for (int i = 0; i < 10; ++i) {
+    CUstream stream = i % 2 == 0 ? f.stream : f.fork;
+    api.query_capture(stream);
+    api.launch(stream);
+  }
+  wait_for(api, f.stream, f.fork);
+  api.destroy(api.end_capture(f.stream));
+}
+
 void busy_stream_cycle(Api& api, Fixture&) {
   CUstream stream = api.create_stream();
   api.launch(stream);
@@ -50,7 +70,11 @@ void graph_of_nodes(Api& api, Fixture& f) {
 }  // namespace
 
 Fixture::Fixture(Api& api, int graph_nodes)
-    : owner(api), nodes(graph_nodes), stream(api.create_stream()), event(api.create_event()) {
+    : owner(api),
+      nodes(graph_nodes),
+      stream(api.create_stream()),
+      fork(api.create_stream()),
+      event(api.create_event()) {
   CUgraph graph = capture_ten_kernels(api, stream);
   exec = api.instantiate(graph);
   api.destroy(graph);
@@ -61,6 +85,7 @@ Fixture::Fixture(Api& api, int graph_nodes)
 Fixture::~Fixture() {
   owner.destroy(exec);
   owner.destroy(event);
+  owner.destroy(fork);
   owner.destroy(stream);
 }
 
@@ -69,6 +94,9 @@ Row find_row(std::string_view name) {
       {"launch", [](Api& api, Fixture& f) { api.launch(f.stream); }},
       {"launch-and-wait", launch_and_wait},
       {"stream-query", [](Api& api, Fixture& f) { api.query(f.stream); }},
+      {"stream-synchronize", [](Api& api, Fixture& f) { api.synchronize(f.stream); }},
+      {"capture-query", [](Api& api, Fixture& f) { api.query_capture(f.stream); }},
+      {"forked-capture", forked_capture},
       {"stream-cycle", [](Api& api, Fixture&) { api.destroy(api.create_stream()); }},
       {"busy-stream-cycle", busy_stream_cycle},
       {"event-record", [](Api& api, Fixture& f) { api.record(f.event, f.stream); }},

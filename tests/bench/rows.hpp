@@ -15,6 +15,7 @@ struct Fixture {
   Api& owner;
   int nodes;
   CUstream stream;
+  CUstream fork;
   CUevent event;
   CUgraphExec exec;
   int last_place = 0;

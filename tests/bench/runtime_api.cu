@@ -28,6 +28,12 @@ class RuntimeApi final : public Api {
   }
   void query(CUstream stream) override { CHECK(cudaStreamQuery(stream)); }
   void synchronize(CUstream stream) override { CHECK(cudaStreamSynchronize(stream)); }
+  void query_capture(CUstream stream) override {
+    cudaStreamCaptureStatus status;
+    unsigned long long id;
+    CHECK(cudaStreamGetCaptureInfo(stream, &status, &id));
+  }
+  void wait(CUstream stream, CUevent event) override { CHECK(cudaStreamWaitEvent(stream, event)); }
   void destroy(CUstream stream) override { CHECK(cudaStreamDestroy(stream)); }
 
   CUevent create_event() override {
