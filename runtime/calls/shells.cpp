@@ -8,15 +8,6 @@
 #include "runtime/gate/gate.hpp"
 
 namespace cuguard {
-namespace {
-
-bool has_event_in_transit(const Shard& shard) {
-  // In this order, equal counts mean that there was none at the first reading.
-  const std::uint32_t destroyed = shard.events_destroyed;
-  return destroyed != shard.events_taken;
-}
-
-}  // namespace
 
 CUresult destroy_object(Kind kind, void* handle) {
   if (kind == Kind::stream) return DRIVER(cuStreamDestroy_v2)(static_cast<CUstream>(handle));
@@ -32,8 +23,12 @@ void ExpiredShells::take_from(Shard& shard) {
   shell_ = shard.expired.back();
   shard.expired.pop_back();
   has_more_ = !shard.expired.empty();
-  if (shell_.kind == Kind::event) {
-    shard.events_taken.store(shard.events_taken + 1, std::memory_order_relaxed);
+  if (shell_.kind != Kind::event) return;
+  holds_flag_ = !shard.has_event_in_transit;
+  if (holds_flag_) {
+    shard.has_event_in_transit.store(true, std::memory_order_relaxed);
+  } else {
+    ++shard.more_events_in_transit;
   }
 }
 
@@ -44,7 +39,11 @@ CUresult ExpiredShells::destroy_first() {
   } else {
     result = destroy_object(shell_.kind, shell_.handle);
   }
-  if (shell_.kind == Kind::event) ++shard_->events_destroyed;
+  if (holds_flag_) {
+    shard_->has_event_in_transit.store(false, std::memory_order_release);
+  } else if (shell_.kind == Kind::event) {
+    --shard_->more_events_in_transit;
+  }
   shell_.handle = nullptr;
   return result;
 }
@@ -85,7 +84,8 @@ void destroy_shells_in(Ref context) {
       const std::lock_guard lock(shard->lock);
       expired.take_from(*shard);
     }
-    while (has_event_in_transit(*shard)) std::this_thread::yield();
+    while (shard->has_event_in_transit) std::this_thread::yield();
+    while (shard->more_events_in_transit != 0) std::this_thread::yield();
   }
 }
 

@@ -29,6 +29,7 @@ class ExpiredShells {
   Shard* shard_ = nullptr;
   Shell shell_;
   bool has_more_ = false;
+  bool holds_flag_ = false;
 };
 
 // For a context that can get no new shells. Also waits for those that other threads are destroying.

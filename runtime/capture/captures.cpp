@@ -14,7 +14,9 @@ std::uint32_t count_for(const Progress& progress, std::size_t index) {
 
 }  // namespace
 
-std::string Capture::name() const { return "the capture on " + stream_name(origin, origin_number); }
+std::string Member::name() const { return stream_name(stream, number); }
+
+std::string Capture::name() const { return "the capture on " + members[0].name(); }
 
 void Capture::add_operation(Member& fork) {
   const auto index = static_cast<std::size_t>(&fork - members.data());
@@ -83,16 +85,19 @@ void Captures::record_event(CUevent event, StreamKey key) {
   }
 }
 
-void Captures::wait_for_event(CUevent event, Member waiter) {
+void Captures::fork(CUevent event, Member stream) {
   const auto found = events_.find(event);
-  if (found == events_.end()) return;
-  const auto& [capture, recorded] = found->second;
-  const StreamKey key = waiter.key;
-  if (member(key).first == nullptr) {
-    capture->members.push_back(std::move(waiter));
-    admit_newest_member(*capture);
-  }
-  Progress& progress = member(key).second->progress;
+  if (found == events_.end() || member(stream.key).first != nullptr) return;
+  found->second.capture->members.push_back(std::move(stream));
+  admit_newest_member(*found->second.capture);
+}
+
+void Captures::wait_for_event(CUevent event, StreamKey key) {
+  const auto found = events_.find(event);
+  Member* waiter = member(key).second;
+  if (found == events_.end() || waiter == nullptr) return;
+  const Progress& recorded = found->second.progress;
+  Progress& progress = waiter->progress;
   progress.resize(std::max(progress.size(), recorded.size()));
   for (std::size_t index = 0; index < recorded.size(); ++index) {
     progress[index] = std::max(progress[index], recorded[index]);

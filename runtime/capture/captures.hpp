@@ -17,12 +17,15 @@ using Progress = absl::InlinedVector<std::uint32_t, 4>;
 // A stream that takes part in a capture.
 struct Member {
   StreamKey key = 0;
-  std::string name;  // of a fork
+  CUstream stream = nullptr;
+  std::uint32_t number = 0;
   Moment forked;
   Moment last_operation;
   const char* last_call = "";
   Progress progress;
   CUevent earlier_work = nullptr;  // see mark_earlier_work
+
+  std::string name() const;
 };
 
 // The call that invalidated a capture. Better evidence replaces worse.
@@ -41,12 +44,11 @@ struct RecaptureCallback {
 
 struct Capture {
   CUstream origin = nullptr;
-  std::uint32_t origin_number = 0;
   CUstreamCaptureMode mode{};
   CUcontext context = nullptr;
   Ref graph;
   Moment began;
-  absl::InlinedVector<Member, 1> members;      // the origin first
+  absl::InlinedVector<Member, 2> members;      // the origin first
   absl::InlinedVector<CUfunction, 4> kernels;  // with repeats
   std::unique_ptr<RecaptureCallback> on_mismatch;
 
@@ -87,8 +89,9 @@ class Captures {
 
   void record_event(CUevent event, StreamKey key);
   bool was_recorded_in_capture(CUevent event) const { return events_.contains(event); }
-  // `waiter` becomes a fork unless it is a member already.
-  void wait_for_event(CUevent event, Member waiter);
+  // A stream becomes a member through an event that was recorded in a capture.
+  void fork(CUevent event, Member stream);
+  void wait_for_event(CUevent event, StreamKey key);
 
  private:
   struct Place {

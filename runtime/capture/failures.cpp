@@ -18,7 +18,7 @@ void report_unjoined(Capture& capture) {
     const std::vector<const Member*> forks = capture.unjoined_forks();
     std::vector<std::string> names;
     for (const Member* fork : std::span(forks).first(std::min(forks.size(), most_named))) {
-      names.push_back(fmt::format("{} (last operation {})", fork->name, fork->last_call));
+      names.push_back(fmt::format("{} (last operation {})", fork->name(), fork->last_call));
       finding.stacks.push_back({"forked", fork->forked});
       finding.stacks.push_back({"last operation", fork->last_operation});
     }

@@ -26,7 +26,7 @@ CUresult begin(Call& call, CUstreamCaptureMode mode, Start start, GraphOf graph_
   }
   const StreamFacts facts = facts_of(stream);
   capture->origin = stream;
-  capture->origin_number = facts.number;
+  origin.number = facts.number;
   capture->mode = mode;
   capture->context = facts.context;
   capture->began = call.moment();
@@ -70,7 +70,7 @@ CUresult relay_mismatch(void* data, CUgraphNode node, const CUgraphNodeParams* o
 }  // namespace
 
 Member capture::new_member(CUstream stream) {
-  return {.key = key_of(stream), .earlier_work = mark_earlier_work(stream)};
+  return {.key = key_of(stream), .stream = stream, .earlier_work = mark_earlier_work(stream)};
 }
 
 void capture::discard(const Member& member) {

@@ -51,29 +51,24 @@ CUresult fork(Call& call, CUstream stream, absl::FunctionRef<CUresult()> proceed
     capture::discard(member);
     return result;
   }
-  member.name = stream_name(stream, facts_of(stream).number);
+  member.number = facts_of(stream).number;
   member.forked = call.moment();
-  Locked<Captures>()->wait_for_event(call.first<CUevent>(Role::event), std::move(member));
+  Locked<Captures>()->fork(call.first<CUevent>(Role::event), std::move(member));
   return result;
 }
 
 // Returns whether doing the same again would add nothing. Only a fork can be left unjoined, so only
-// a fork's operations are counted and pay for a stack.
+// a fork's operations are counted.
 [[gnu::noinline]] bool note_new_work(Call& call, StreamKey key, CUfunction kernel) {
-  {
-    const Locked<Captures> captures;
-    const auto [capture, member] = captures->member(key);
-    if (member == nullptr) return true;
-    if (kernel != nullptr) capture->kernels.push_back(kernel);
-    if (member == capture->members.data()) return true;
-    capture->add_operation(*member);
-  }
   const Moment& now = call.moment();
   const Locked<Captures> captures;
-  if (Member* fork = captures->member(key).second) {
-    fork->last_operation = now;
-    fork->last_call = call.entry.name;
-  }
+  const auto [capture, member] = captures->member(key);
+  if (member == nullptr) return true;
+  if (kernel != nullptr) capture->kernels.push_back(kernel);
+  if (member == capture->members.data()) return true;
+  capture->add_operation(*member);
+  member->last_operation = now;
+  member->last_call = call.entry.name;
   return false;
 }
 
@@ -93,8 +88,7 @@ void note_operation(Call& call, StreamKey key) {
   if (call.entry.effect == Effect::record_event) {
     Locked<Captures>()->record_event(event, key);
   } else if (call.entry.effect == Effect::wait_event) {
-    const Locked<Captures> captures;
-    if (captures->member(key).first != nullptr) captures->wait_for_event(event, {key});
+    Locked<Captures>()->wait_for_event(event, key);
   } else {
     note_work(call, key);
   }

@@ -53,10 +53,10 @@ class Shard {
   // Shells that have left the quarantine, for whoever comes next to destroy.
   std::vector<Shell> expired;
   void expire_shells_in(const Record& branch);
-  // While these differ, an expired event is on its way to the driver. They are read, and the second
-  // is written, without the lock.
-  std::atomic<std::uint32_t> events_taken{0};
-  std::atomic<std::uint32_t> events_destroyed{0};
+  // Expired events on their way to the driver: the first sets the flag, which is cheaper, and any
+  // others are counted. Both are raised with the lock, and are read and lowered without it.
+  std::atomic<bool> has_event_in_transit{false};
+  std::atomic<int> more_events_in_transit{0};
 
   template <class Visit>
   void for_each(Visit visit) {
