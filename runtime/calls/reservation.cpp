@@ -46,25 +46,26 @@ bool take_back(void* address, std::size_t size) {
 
 }  // namespace
 
-Reserver::Classes Reserver::near_known() const {
-  return {std::max(known_class_ - 1, 0), std::min(known_class_ + 1, size_classes - 1)};
+Reserver::Classes Reserver::around(int index) {
+  return {std::max(index - 1, 0), std::min(index + 1, size_classes - 1)};
 }
 
-bool Reserver::take_back_from(Classes classes, void* address) {
+std::optional<int> Reserver::take_back_from(Classes classes, void* address) {
   for (int index = classes.first; index <= classes.last; ++index) {
-    if (!take_back(address, size_of_class(index))) continue;
-    if (index < known_class_) known_class_ = index;
-    return true;
+    if (take_back(address, size_of_class(index))) return index;
   }
-  return false;
+  return std::nullopt;
 }
 
+// Only this learns a class: with no room made, a request of any size may be cut from the block.
 bool Reserver::search(Classes classes, void* address, absl::FunctionRef<bool()> destroy) {
   std::array<Room, size_classes> rooms;
   for (int index = classes.first; index <= classes.last; ++index) {
     rooms[index].make(size_of_class(index));
   }
-  return destroy() && take_back_from(classes, address);
+  const std::optional<int> found = destroy() ? take_back_from(classes, address) : std::nullopt;
+  if (found) known_class_ = *found;
+  return found.has_value();
 }
 
 bool Reserver::destroy_and_reserve(void* address, absl::FunctionRef<bool()> destroy) {
@@ -81,14 +82,14 @@ bool Reserver::destroy_and_reserve(void* address, absl::FunctionRef<bool()> dest
     return false;
   }
   if (has_just_missed_ && has_just_missed_.exchange(false)) {
-    return search(near_known(), address, destroy);
+    return search(around(known), address, destroy);
   }
   Room room;
   room.make(size_of_class(known));
   if (!destroy()) return false;
   if (take_back(address, size_of_class(known))) return true;
   has_just_missed_ = true;
-  return take_back_from(near_known(), address);
+  return take_back_from(around(known), address).has_value();
 }
 
 }  // namespace cuguard

@@ -7,7 +7,7 @@
 
 #include <absl/functional/function_ref.h>
 #include <atomic>
-#include <cstddef>
+#include <optional>
 
 namespace cuguard {
 
@@ -26,12 +26,12 @@ class Reserver {
     int last;
   };
 
-  Classes near_known() const;
+  static Classes around(int index);
+  static std::optional<int> take_back_from(Classes classes, void* address);
   bool search(Classes classes, void* address, absl::FunctionRef<bool()> destroy);
-  bool take_back_from(Classes classes, void* address);
 
-  // The smallest yet found. The heap adds to a block what is too little to split off, so a handle
-  // may come from the next class, and the first that was found may have.
+  // The heap adds to a block what is too little to split off, so some handles are of the next
+  // class, and this may have been learnt from one. After a miss it is learnt again.
   std::atomic<int> known_class_{size_classes};
   std::atomic<bool> has_just_missed_{false};
   std::atomic<int> searches_left_{8};

@@ -1,6 +1,9 @@
 #include "runtime/calls/reservation.hpp"
 
+#include <array>
 #include <cstdlib>
+#include <random>
+#include <utility>
 
 #include "tests/unit/catch.hpp"
 
@@ -37,6 +40,29 @@ TEST_CASE("handles that the heap has rounded up do not lead the search astray") 
       const bool may_be_merged = size > 120 && (is_rounded_up || round == 1);
       REQUIRE((reserved || may_be_merged));
     }
+  }
+}
+
+TEST_CASE("under seeded heap traffic, nearly every block is taken back") {
+  for (const std::size_t size : {24, 296, 360}) {
+    std::mt19937 random(2027);
+    std::array<void*, 2000> others{};
+    std::array<void*, 256> kept{};
+    Reserver reserver;
+    int misses = 0;
+    for (std::size_t round = 0; round < 20'000; ++round) {
+      std::free(std::exchange(others[random() % others.size()], std::malloc(8 + random() % 700)));
+      void* handle = std::calloc(1, size);
+      const bool reserved = reserver.destroy_and_reserve(handle, [&] {
+        std::free(handle);
+        return true;
+      });
+      misses += reserved ? 0 : 1;
+      std::free(std::exchange(kept[round % kept.size()], reserved ? handle : nullptr));
+    }
+    for (void* block : others) std::free(block);
+    for (void* block : kept) std::free(block);
+    CHECK(misses <= 200);
   }
 }
 
