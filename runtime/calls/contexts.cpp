@@ -16,7 +16,7 @@ namespace {
 
 using Origin = ContextState::Origin;
 
-// Contexts are few, and are found by device as well as by handle.
+// Contexts are few, and are found by device as well as by handle. Needs every shard's lock.
 struct ContextList {
   std::vector<Ref> contexts;
 };

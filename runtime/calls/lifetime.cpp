@@ -45,23 +45,10 @@ void settle(Registry& registry, Ref retiring, bool freed, ExpiredShells& expired
   expired.take_from(shard);
 }
 
-// A real destroy would return the error of a context that has failed. The destroy of an older event
-// there tells of one, and otherwise a question that harms no capture does.
-CUresult result_for_kept_event(Ref event, std::optional<CUresult> older_result) {
-  CUstreamCaptureStatus status{};
-  const CUresult health =
-      older_result ? *older_result : DRIVER(cuStreamIsCapturing)(CU_STREAM_LEGACY, &status);
-  if (health < CUDA_ERROR_ILLEGAL_ADDRESS || health >= CUDA_ERROR_NOT_PERMITTED) [[likely]]
-    return CUDA_SUCCESS;
-  Registry registry;
-  if (Record* record = event.get()) registry.forget(*record);
-  return health;
-}
-
 CUresult destroy_in_driver(Call& call, Kind kind, void* handle, Ref retiring) {
   CUresult result = CUDA_SUCCESS;
   const auto destroy = [&] { return (result = call.forward()) == CUDA_SUCCESS; };
-  const bool reserves = is_quarantined(kind) && protecting();
+  const bool reserves = has_quarantine(kind) && protecting();
   const bool reserved = reserves && destroy_and_reserve(kind, handle, destroy);
   if (!reserves) destroy();
   ExpiredShells expired;
@@ -69,6 +56,32 @@ CUresult destroy_in_driver(Call& call, Kind kind, void* handle, Ref retiring) {
   settle(registry, retiring, result == CUDA_SUCCESS, expired);
   if (reserved) keep_block(registry, kind, handle);
   return result;
+}
+
+// The destroy of an older event there tells whether a context has failed. Otherwise a question that
+// harms no capture tells it of the current context, which is nearly always the same.
+bool context_may_have_failed(std::optional<CUresult> older_destroy) {
+  CUstreamCaptureStatus status{};
+  const CUresult health =
+      older_destroy ? *older_destroy : DRIVER(cuStreamIsCapturing)(CU_STREAM_LEGACY, &status);
+  return health >= CUDA_ERROR_ILLEGAL_ADDRESS && health < CUDA_ERROR_NOT_PERMITTED;
+}
+
+// Takes back an event that was kept as its own shell: only a real destroy gives its context's
+// error.
+[[gnu::cold, gnu::noinline]] CUresult destroy_after_all(Call& call, void* event, Ref kept,
+                                                        Ref branch) {
+  Ref retiring;
+  {
+    Registry registry;
+    const Record* shell = kept.get();
+    if (shell == nullptr || !shell->has_shell() || branch.get() == nullptr) return CUDA_SUCCESS;
+    const auto [number, death] = std::pair(shell->number, shell->death);
+    Record& record = registry.add(Kind::event, event, branch.get(), Moment(shell->created));
+    record.number = number;
+    retiring = registry.begin_retirement(record, death);
+  }
+  return destroy_in_driver(call, Kind::event, event, retiring);
 }
 
 }  // namespace
@@ -107,7 +120,7 @@ CUresult destroy_handle(Call& call, Kind kind, void* handle,
   std::optional<Objection> objection;
   Ref retiring;
   Ref kept;
-  const Record* kept_in = nullptr;
+  Ref kept_in;
   ExpiredShells expired;
   {
     Registry registry(kind, handle);
@@ -123,14 +136,15 @@ CUresult destroy_handle(Call& call, Kind kind, void* handle,
       record->state = ShellState{.branch = branch};
       expired.take_from(registry.shard_of(*record));
       kept = record->ref();
-      kept_in = branch;
+      if (branch != nullptr) kept_in = branch->ref();
     } else {
       retiring = registry.begin_retirement(*record, death);
     }
   }
   if (kept.record != nullptr) {
-    return kind == Kind::event ? result_for_kept_event(kept, expired.destroy_first_if_in(kept_in))
-                               : CUDA_SUCCESS;
+    const bool may_fail =
+        kind == Kind::event && context_may_have_failed(expired.destroy_first_if_in(kept_in.record));
+    return may_fail ? destroy_after_all(call, handle, kept, kept_in) : CUDA_SUCCESS;
   }
   if (objection) return refuse(call, std::move(*objection));
   if (retiring.record == nullptr) return call.forward();

@@ -58,6 +58,7 @@ std::optional<CUresult> ExpiredShells::destroy_first_if_in(const Record* branch)
     ExpiredShells next;
     const std::lock_guard lock(shard.lock);
     next.take_from(shard);
+    // This loop takes the rest, so that the destructor need not recurse.
     has_more = std::exchange(next.has_more_, false);
   }
 }

@@ -10,7 +10,8 @@ namespace cuguard {
 // For a stream, event or graph that the host does not hold.
 CUresult destroy_object(Kind kind, void* handle);
 
-// Takes the first with the lock held, and destroys all when it goes out of scope after the lock.
+// Takes the first with the lock held, and destroys all when it goes out of scope. So it is declared
+// before the lock.
 class ExpiredShells {
  public:
   ExpiredShells() = default;

@@ -29,7 +29,7 @@ constexpr std::size_t mortal_kind_count = 6;
 
 // The first few have their addresses kept back as well: of graphs, only the roots.
 constexpr std::size_t quarantined_kind_count = 3;
-constexpr bool is_quarantined(Kind kind) {
+constexpr bool has_quarantine(Kind kind) {
   return static_cast<std::size_t>(kind) < quarantined_kind_count;
 }
 
@@ -103,7 +103,7 @@ struct BranchState {
 // What is kept at a quarantined address only so that it is not reissued.
 struct ShellState {
   bool is_block = false;           // of the heap, and not an event or empty graph of the driver's
-  const Record* branch = nullptr;  // of an event, which goes before its context does
+  const Record* branch = nullptr;  // of an event; only ever compared
 };
 
 struct Record {

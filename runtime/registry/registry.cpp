@@ -157,7 +157,7 @@ void Registry::dismantle(Record& root, Visit visit) {
 
 void Registry::bury(Record& record, bool is_root) {
   shard_of(record).bury(record,
-                        is_quarantined(record.kind) && (is_root || record.kind != Kind::graph));
+                        has_quarantine(record.kind) && (is_root || record.kind != Kind::graph));
 }
 
 [[gnu::noinline]] void Registry::bury_tree(Record& root) {

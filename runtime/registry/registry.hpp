@@ -47,7 +47,8 @@ class Registry {
   // For a handle whose fate is not known: it and all that it owns pass through from now on.
   void forget(Record& record);
 
-  // The record of an address that the driver has evidently freed, if it must not be reissued.
+  // For an address that the driver has evidently freed, which finishes any retirement there: its
+  // record, if it must not be reissued.
   Record* find_quarantined(Kind kind, const void* freed);
 
   Shard& shard_of(const Record& record) const;

@@ -6,8 +6,11 @@ namespace cuguard {
 namespace {
 
 Shell shell_of(Record& record) {
-  const auto [is_block, branch] = record.as<ShellState>();
-  return {record.kind, is_block, record.handle, branch};
+  const ShellState& state = record.as<ShellState>();
+  return {.kind = record.kind,
+          .is_block = state.is_block,
+          .handle = record.handle,
+          .branch = state.branch};
 }
 
 }  // namespace

@@ -12,7 +12,7 @@
 
 namespace cuguard {
 
-// One that has left its record.
+// A shell that has outlived its record, and is to be destroyed.
 struct Shell {
   Kind kind = Kind::stream;
   bool is_block = false;

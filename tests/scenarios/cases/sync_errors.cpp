@@ -3,6 +3,16 @@
 
 using namespace scenarios;
 
+namespace {
+
+void fail_context() {
+  CUstream stream = make_stream();
+  add_one(stream, nullptr);
+  EXPECT(cuStreamSynchronize(stream), CUDA_ERROR_ILLEGAL_ADDRESS);
+}
+
+}  // namespace
+
 SCENARIOS {
   // These errors are not sticky: if cuguard swallowed one, the host would never learn of it.
   for (const int mode : {0, 1, 3}) {
@@ -37,18 +47,43 @@ SCENARIOS {
         EXPECT(cuStreamDestroy(stream), CUDA_ERROR_INVALID_HANDLE);
       });
 
+  // Once older events are leaving the quarantine, cuguard learns of a failure from those.
   for (const int earlier_events : {0, 300}) {
-    Scenario("sync/failed-context-shows-in-every-destroy/" + std::to_string(earlier_events))
+    const std::string after = "/after-" + std::to_string(earlier_events);
+    const auto event_and_failure = [=] {
+      for (int round = 0; round < earlier_events; ++round) CHECK(cuEventDestroy(make_event()));
+      CUevent event = make_event();
+      fail_context();
+      return event;
+    };
+
+    Scenario("sync/failed-context-shows-in-every-destroy" + after).needs(fake_driver).runs([=] {
+      CUstream stream = make_stream();
+      CUevent event = event_and_failure();
+      EXPECT(cuEventDestroy(event), CUDA_ERROR_ILLEGAL_ADDRESS);
+      EXPECT(cuEventDestroy(event), CUDA_ERROR_ILLEGAL_ADDRESS);
+      EXPECT(cuStreamDestroy(stream), CUDA_ERROR_ILLEGAL_ADDRESS);
+    });
+
+    Scenario("sync/event-that-could-not-be-destroyed-dies-with-its-context" + after)
         .needs(fake_driver)
+        .bare(Ending::crashes)
+        .reports({"double-destroy", {"with its context"}, {"created"}})
+        .runs_with_twin([=](bool mistaken) {
+          CUevent event = event_and_failure();
+          EXPECT(cuEventDestroy(event), CUDA_ERROR_ILLEGAL_ADDRESS);
+          CHECK(cuDevicePrimaryCtxReset(0));
+          if (mistaken) EXPECT(cuEventDestroy(event), CUDA_ERROR_INVALID_HANDLE);
+        });
+
+    Scenario("sync/failed-context-spares-events-of-another" + after)
+        .needs(fake_driver)
+        .set("FAKE_CUDA_DEVICES", "2")
         .runs([=] {
-          for (int round = 0; round < earlier_events; ++round) CHECK(cuEventDestroy(make_event()));
-          CUstream stream = make_stream();
           CUevent event = make_event();
-          add_one(stream, nullptr);
-          EXPECT(cuStreamSynchronize(stream), CUDA_ERROR_ILLEGAL_ADDRESS);
-          EXPECT(cuEventDestroy(event), CUDA_ERROR_ILLEGAL_ADDRESS);
-          EXPECT(cuEventDestroy(event), CUDA_ERROR_ILLEGAL_ADDRESS);
-          EXPECT(cuStreamDestroy(stream), CUDA_ERROR_ILLEGAL_ADDRESS);
+          use_device(1);
+          event_and_failure();
+          CHECK(cuEventDestroy(event));
         });
   }
 
