@@ -17,18 +17,20 @@ namespace windows = cuguard::os;
 
 namespace {
 
-// Windows' shells leave wildcards to the program. A word that matches nothing stays as it is.
+// Windows' shells leave wildcards to the program. A word that matches no file stays as it is.
 void add_matches(const std::string& word, std::vector<std::string>& matches) {
   const fs::path pattern = windows::to_wide(word);
   WIN32_FIND_DATAW file;
   const bool is_wild = !word.starts_with('-') && word.find_first_of("*?") != word.npos;
   HANDLE search = is_wild ? FindFirstFileW(pattern.c_str(), &file) : INVALID_HANDLE_VALUE;
   if (search == INVALID_HANDLE_VALUE) return matches.push_back(word);
+  const std::size_t earlier_matches = matches.size();
   do {
     if ((file.dwFileAttributes & FILE_ATTRIBUTE_DIRECTORY) != 0) continue;
     matches.push_back((pattern.parent_path() / file.cFileName).string());
   } while (FindNextFileW(search, &file) != FALSE);
   FindClose(search);
+  if (matches.size() == earlier_matches) matches.push_back(word);
 }
 
 }  // namespace

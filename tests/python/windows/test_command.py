@@ -61,6 +61,13 @@ def test_report_expands_wildcards(cuguard, probe, tmp_path):
     assert "double-destroy" in (tmp_path / "ü.txt").read_text()
 
 
+def test_report_names_a_wildcard_that_matches_only_folders(cuguard, tmp_path):
+    (tmp_path / "logs").mkdir()
+    result = cuguard("report", "log*", cwd=tmp_path)
+    assert result.returncode != 0
+    assert "log*" in result.stderr
+
+
 def test_missing_program(cuguard):
     result = cuguard("run", "no-such-program")
     assert result.returncode == 127
