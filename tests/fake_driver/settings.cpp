@@ -6,6 +6,7 @@
 #include <climits>
 #include <cstdio>
 #include <cstdlib>
+#include <map>
 #include <optional>
 #include <string>
 
@@ -21,7 +22,8 @@ struct Fault {
   std::uint64_t nth;
   bool and_later;
   CUresult code;
-  std::uint64_t calls = 0;
+  // By thread, so that timing does not decide which call fails.
+  std::map<std::uint64_t, std::uint64_t> calls;
 };
 
 char capital(char letter) {
@@ -133,8 +135,8 @@ CUresult injected_fault(const EntryPoint& entry) {
       return std::ranges::equal(fault.name, name, {}, {}, capital);
     };
     if (!is("*") && !is(entry.name) && !is(entry.symbol)) continue;
-    ++fault.calls;
-    if (fault.and_later ? fault.calls >= fault.nth : fault.calls == fault.nth) result = fault.code;
+    const std::uint64_t nth = ++fault.calls[this_thread().id];
+    if (fault.and_later ? nth >= fault.nth : nth == fault.nth) result = fault.code;
   }
   return result;
 }
