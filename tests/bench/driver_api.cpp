@@ -21,8 +21,10 @@ class DriverApi final : public Api {
     CHECK(cuInit(0));
     CHECK(cuDevicePrimaryCtxRetain(&context_, 0));
     CHECK(cuCtxSetCurrent(context_));
-    auto* module = make(cuModuleLoadData, idle_kernel_ptx);
-    kernel_ = make(cuModuleGetFunction, module, "idle");
+    // Both routes launch the same one, since no two kernels cost quite the same.
+    static CUfunction idle =
+        make(cuModuleGetFunction, make(cuModuleLoadData, idle_kernel_ptx), "idle");
+    kernel_ = idle;
   }
 
   void bind_thread() override { CHECK(cuCtxSetCurrent(context_)); }

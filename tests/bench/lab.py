@@ -86,6 +86,9 @@ class Team:
                 self.workers.pop(name).stop()
         return results
 
+    def only(self, *names):
+        return Team(self.lab, {name: self.workers[name] for name in names if name in self.workers})
+
     def time(self, row, *, batch=64, threads=1, depth=0, nodes=0, rounds=None, warm_ups=1):
         """Returns a Sample for each tool."""
         request = f"time {row} {batch} {threads} {depth} {nodes}"

@@ -80,7 +80,12 @@ def python(lab):
 def torch(lab):
     rows = {"small-operation": "small PyTorch operation", "graph-replay": "PyTorch graph replay"}
     with lab.team("torch") as team:
-        table = {label: team.time(row, rounds=4 * lab.rounds) for row, label in rows.items()}
+        # One percent is far below the spread, so cuguard gets many more turns.
+        ours = team.only(NO_STACKS, DEFAULT)
+        table = {
+            label: team.time(row) | ours.time(row, rounds=25 * lab.rounds)
+            for row, label in rows.items()
+        }
     print_table("PyTorch, ns", table)
     for label, samples in table.items():
         yield under_one_percent_slower(label, samples)
@@ -119,7 +124,7 @@ def threads(lab):
     rows = ("launch", "event-query", "event-cycle", "graph-cycle", "user-object-cycle")
     with lab.team("driver", (BARE, NO_STACKS, DEFAULT, CUPTI)) as team:
         table = {
-            (row, count): team.time(row, batch=128, threads=count, rounds=min(lab.rounds, 7))
+            (row, count): team.time(row, batch=128, threads=count)
             for row in rows
             for count in counts
         }
