@@ -25,6 +25,7 @@ void release(const UnfinishedWait& wait) {
 
 bool finish_if_done(const UnfinishedWait& wait) {
   const driver::RelaxedCaptureMode relaxed;
+  if (!relaxed.entered()) return false;  // the query would invalidate a capture
   const CUresult state = wait.query();
   if (state == CUDA_ERROR_NOT_READY) return false;
   if (state == CUDA_SUCCESS) managed::accept(wait.proof);
