@@ -14,6 +14,7 @@ constexpr auto CUDA_ERROR_GRAPH_RECAPTURE_FAILURE = static_cast<CUresult>(918);
 extern "C" {
 #if CUDA_VERSION < 13050
 struct CUDA_FABRIC_COPY_BATCH_OP_st;
+struct CUstreamCigCaptureParams_st;
 CUresult cuFabricCpyBatchAsync(size_t, CUDA_FABRIC_COPY_BATCH_OP_st*, unsigned long long, CUstream);
 decltype(cuGraphAddNode_v2) cuGraphAddNode_v3;
 CUresult cuGraphExecGetId(CUgraphExec, unsigned*);
@@ -29,6 +30,8 @@ CUresult cuMemcpyWithAttributesAsync(CUdeviceptr, CUdeviceptr, size_t, CUmemcpyA
                                      CUstream);
 CUresult cuStreamBeginRecaptureToGraph(CUstream, CUstreamCaptureMode, CUgraph,
                                        CUgraphRecaptureCallback, void*);
+CUresult cuStreamBeginCaptureToCig(CUstream, CUstreamCigCaptureParams_st*);
+CUresult cuStreamEndCaptureToCig(CUstream);
 CUresult cuStreamGetDevResource(CUstream, CUdevResource*, CUdevResourceType);
 #endif
 

@@ -132,5 +132,6 @@
   FAKE_NO(X, cuFabricCpyBatchAsync, 13050, 4) FAKE_NO(X, cuGraphExecGetId, 13010, 2) \
   FAKE_NO(X, cuGraphGetId, 13010, 2) FAKE_NO(X, cuGraphNodeGetLocalId, 13010, 2) \
   FAKE_NO(X, cuGraphNodeGetToolsId, 13010, 2) FAKE_NO(X, cuMemcpy3DWithAttributesAsync, 13020, 3) \
-  FAKE_NO(X, cuMemcpyWithAttributesAsync, 13020, 5) FAKE_NO(X, cuStreamGetDevResource, 13010, 3)
+  FAKE_NO(X, cuMemcpyWithAttributesAsync, 13020, 5) FAKE_NO(X, cuStreamGetDevResource, 13010, 3) \
+  FAKE_NO(X, cuStreamBeginCaptureToCig, 13010, 2) FAKE_NO(X, cuStreamEndCaptureToCig, 13010, 1)
 // clang-format on
