@@ -18,7 +18,7 @@ constexpr Need orderly_heap{"a heap that gives out next the block freed last, as
 // Leaves free blocks of every other size, so that the heap must round some requests up.
 void make_holes_in_heap(int seed) {
   std::vector<void*> holes;
-  static std::vector<void*> walls;
+  static auto& walls = *new std::vector<void*>;  // outlives a leak checker
   for (std::size_t size = seed % 100 == 0 ? 40 : 24; size < 500; size += 32) {
     for (int count = 0; count < 20; ++count) {
       holes.push_back(std::malloc(size));
