@@ -121,14 +121,18 @@ struct Hooks<CUresult(Types...)> {
   [[gnu::flatten]] static CUresult hook(Types... arguments) {
     constexpr auto index = static_cast<std::size_t>(id);
     Target& target = target_of(index, slot);
-    if constexpr (entry_points[index].is_plain && !has_handler[index]) {
+    if constexpr (!entry_points[index].is_plain || has_handler[index]) {
+      return long_way(arguments..., target);
+    } else {
       void* function = target.load(std::memory_order_relaxed);
-      if (function != nullptr && !attention::any() && gate::running_callback == nullptr &&
-          !(may_name_dead<role_of<Types, Types...>()>(arguments) || ...)) [[likely]] {
-        return reinterpret_cast<CUresult (*)(Types...)>(function)(arguments...);
+      if (function == nullptr) [[unlikely]]
+        return long_way(arguments..., target);
+      if (attention::any() || gate::running_callback != nullptr ||
+          (may_name_dead<role_of<Types, Types...>()>(arguments) || ...)) [[unlikely]] {
+        return long_way(arguments..., target);
       }
+      return reinterpret_cast<CUresult (*)(Types...)>(function)(arguments...);
     }
-    return long_way(arguments..., target);
   }
 
   // A function and not a table of addresses, which every process would pay to relocate.

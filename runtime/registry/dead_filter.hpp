@@ -18,8 +18,9 @@ class DeadFilter {
  public:
   bool may_hold(const void* handle) const {
     const std::uint64_t hash = hash_address(handle);
-    return counters_[first(hash)].load(std::memory_order_relaxed) != 0 &&
-           counters_[second(hash)].load(std::memory_order_relaxed) != 0;
+    if (counters_[first(hash)].load(std::memory_order_relaxed) == 0) [[likely]]
+      return false;
+    return counters_[second(hash)].load(std::memory_order_relaxed) != 0;
   }
 
   void change(const void* handle, int step) {

@@ -43,11 +43,16 @@ class Shards {
   std::size_t threads_ = 0;
 };
 
-// False if the handle is certainly not among the dead. Takes no lock and writes nothing.
+// False if the handle is certainly not among the dead. Takes no lock and writes nothing. The hints
+// keep a hook in a straight line, since a busy host leaves the processor no memory of its branches.
 inline bool may_be_dead(Kind kind, const void* handle) {
   const Shards* shards = existing_process_state<Shards>();
-  const Shard* shard = shards != nullptr ? shards->at(handle) : nullptr;
-  return shard != nullptr && shard->may_be_dead(kind, handle);
+  if (shards == nullptr) [[unlikely]]
+    return false;
+  const Shard* shard = shards->at(handle);
+  if (shard == nullptr) [[unlikely]]
+    return false;
+  return shard->may_be_dead(kind, handle);
 }
 
 }  // namespace cuguard
