@@ -1,6 +1,5 @@
 // Each thread's handles are kept apart for speed, which must not show when threads share them.
 #include <array>
-#include <barrier>
 
 #include "tests/scenarios/harness/scenario.hpp"
 
@@ -14,12 +13,12 @@ constexpr int thread_count = 4;
 template <class Handle>
 std::array<Handle, thread_count> one_from_each_thread(const std::function<Handle()>& make) {
   std::array<Handle, thread_count> handles{};
-  std::barrier turn(thread_count);
+  std::atomic<int> turn{0};  // MinGW's std::barrier now and then hangs under Wine
   on_threads(thread_count, [&](int index) {
-    for (int whose = 0; whose < thread_count; ++whose) {
-      if (whose == index) handles[index] = make();
-      turn.arrive_and_wait();
-    }
+    REQUIRE(eventually([&] { return turn == index; }));
+    handles[index] = make();
+    ++turn;
+    REQUIRE(eventually([&] { return turn == thread_count; }));
   });
   return handles;
 }
