@@ -2,8 +2,6 @@
 
 namespace cuguard::driver {
 
-void* find_function(const char* symbol) { return os::find_driver_function(symbol); }
-
 const char* error_name(CUresult result) {
   const char* name = nullptr;
   return DRIVER(cuGetErrorName)(result, &name) == CUDA_SUCCESS ? name : "an unknown error";

@@ -30,13 +30,11 @@ class OwnCall {
   bool outer_;
 };
 
-[[gnu::cold, gnu::noinline]] void* find_function(const char* symbol);
-
 template <class Function, class... Arguments>
 CUresult call(std::atomic<Function>& cache, const char* symbol, Arguments... arguments) {
   Function function = cache.load(std::memory_order_relaxed);
   if (function == nullptr) {
-    function = reinterpret_cast<Function>(find_function(symbol));
+    function = reinterpret_cast<Function>(os::find_driver_function(symbol));
     if (function == nullptr) return CUDA_ERROR_NOT_SUPPORTED;
     cache.store(function, std::memory_order_relaxed);
   }

@@ -10,6 +10,14 @@
 
 namespace cuguard {
 
+// A role for which is_handle holds is cast to its Kind.
+static_assert(static_cast<Kind>(Role::stream) == Kind::stream &&
+              static_cast<Kind>(Role::event) == Kind::event &&
+              static_cast<Kind>(Role::graph) == Kind::graph &&
+              static_cast<Kind>(Role::node) == Kind::node &&
+              static_cast<Kind>(Role::executable) == Kind::executable &&
+              static_cast<Kind>(Role::user_object) == Kind::user_object);
+
 class Call {
  public:
   Call(const EntryPoint& entry_point, void* function, const Invocation& invocation)

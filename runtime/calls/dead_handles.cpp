@@ -68,9 +68,12 @@ CUresult refuse(Call& call, Objection objection) {
   return protecting() ? objection.error : call.forward();
 }
 
+bool may_walk_broken_graph(const EntryPoint& entry) {
+  return entry.effect == Effect::walk_graph && capture::has_any_child_failed();
+}
+
 std::optional<CUresult> check_handles(Call& call) {
-  const bool walks_graph =
-      call.entry.effect == Effect::walk_graph && capture::has_any_child_failed();
+  const bool walks_graph = may_walk_broken_graph(call.entry);
   std::optional<Objection> objection;
   call.for_each_handle([&](Kind kind, void* handle) {
     if (!(walks_graph || may_be_dead(kind, handle)) || objection) return;

@@ -9,6 +9,8 @@
 
 namespace cuguard {
 
+// Whether its handles need a look even if none of them can be dead.
+bool may_walk_broken_graph(const EntryPoint& entry);
 // Nothing if the call may go on; otherwise it has been reported and this is its result.
 std::optional<CUresult> check_handles(Call& call);
 

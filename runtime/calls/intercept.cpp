@@ -11,7 +11,6 @@
 #include "runtime/calls/leaks.hpp"
 #include "runtime/calls/nodes.hpp"
 #include "runtime/capture/closing.hpp"
-#include "runtime/capture/hierarchy.hpp"
 #include "runtime/capture/watch.hpp"
 #include "runtime/driver.hpp"
 #include "runtime/gate/gate.hpp"
@@ -96,8 +95,7 @@ CUresult run_with_model(Call& call) {
   if (attention::on(attention::not_started)) start(table);
   if (attention::on(attention::counting_calls))
     ++process_state<CallCounts>().calls.at(&entry - table.data());
-  if (may_name_dead_handle ||
-      (entry.effect == Effect::walk_graph && capture::has_any_child_failed())) {
+  if (may_name_dead_handle || may_walk_broken_graph(entry)) {
     if (const std::optional<CUresult> verdict = check_handles(call)) return *verdict;
   }
   if (gate::running_callback != nullptr) {

@@ -34,7 +34,7 @@ void ExpiredShells::take_from(Shard& shard) {
 
 CUresult ExpiredShells::destroy_first() {
   CUresult result = CUDA_SUCCESS;
-  if (shell_.is_block) {
+  if (shell_.state.is_block) {
     std::free(shell_.handle);
   } else {
     result = destroy_object(shell_.kind, shell_.handle);
@@ -49,7 +49,7 @@ CUresult ExpiredShells::destroy_first() {
 }
 
 std::optional<CUresult> ExpiredShells::destroy_first_if_in(const Record* branch) {
-  if (shell_.handle == nullptr || shell_.branch != branch) return std::nullopt;
+  if (shell_.handle == nullptr || shell_.state.branch != branch) return std::nullopt;
   return destroy_first();
 }
 

@@ -39,6 +39,6 @@ void* find_export(const char* name);
 void* find_next_export(const char* name);
 
 // The driver's own function of that name. Only the first search needs the loader's lock.
-void* find_driver_function(const char* name);
+[[gnu::cold, gnu::noinline]] void* find_driver_function(const char* name);
 
 }  // namespace cuguard::os

@@ -5,13 +5,7 @@
 namespace cuguard {
 namespace {
 
-Shell shell_of(Record& record) {
-  const ShellState& state = record.as<ShellState>();
-  return {.kind = record.kind,
-          .is_block = state.is_block,
-          .handle = record.handle,
-          .branch = state.branch};
-}
+Shell shell_of(Record& record) { return {record.kind, record.handle, record.as<ShellState>()}; }
 
 }  // namespace
 
@@ -125,7 +119,7 @@ void Shard::trim_graveyard(Kind kind) {
 void Shard::expire_shells_in(const Record& branch) {
   const Queue& events = dead_[static_cast<std::size_t>(Kind::event)].quarantine;
   for (Record* record = events.oldest; record != nullptr; record = record->next_sibling) {
-    if (!record->has_shell() || shell_of(*record).branch != &branch) continue;
+    if (!record->has_shell() || record->as<ShellState>().branch != &branch) continue;
     expired.push_back(shell_of(*record));
     record->state = std::monostate{};
   }

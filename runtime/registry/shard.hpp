@@ -15,9 +15,8 @@ namespace cuguard {
 // A shell that has outlived its record, and is to be destroyed.
 struct Shell {
   Kind kind = Kind::stream;
-  bool is_block = false;
   void* handle = nullptr;
-  const Record* branch = nullptr;
+  ShellState state;
 };
 
 // The last number given to a handle of each kind, in any shard.
