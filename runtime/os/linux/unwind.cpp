@@ -141,10 +141,12 @@ void walk_with_libgcc(absl::FunctionRef<bool(const SystemFrame&)> visit) {
 
 std::size_t unwind_interrupted(std::span<std::uintptr_t> frames, const void* instruction) {
   const auto first = reinterpret_cast<std::uintptr_t>(instruction);
+  // ThreadSanitizer may hold a signal back, and call its handler later like any other function.
+  const bool was_called = first == 0 && !in_signal_handler();
   std::size_t count = 0;
   walk_with_libgcc([&](const SystemFrame& frame) {
     const bool starts = frame.interrupted && (first == 0 || frame.address == first);
-    if (count != 0 || starts) frames[count++] = frame.address;
+    if (count != 0 || starts || was_called) frames[count++] = frame.address;
     return count < frames.size();
   });
   if (count == 0 && first != 0) frames[count++] = first;
@@ -152,8 +154,12 @@ std::size_t unwind_interrupted(std::span<std::uintptr_t> frames, const void* ins
 }
 
 bool in_signal_handler() {
-  std::uintptr_t frame = 0;
-  return unwind_interrupted({&frame, 1}, nullptr) != 0;
+  bool found = false;
+  walk_with_libgcc([&](const SystemFrame& frame) {
+    found = frame.interrupted;
+    return !found;
+  });
+  return found;
 }
 
 }  // namespace cuguard::os
