@@ -1,5 +1,6 @@
 // Functions that the driver calls back: after their library has gone, into the driver, or stuck.
 #include <filesystem>
+#include <thread>
 
 #include "policy/utf8_path.hpp"
 #include "tests/scenarios/harness/scenario.hpp"
@@ -120,8 +121,9 @@ void CUDA_CB synchronize_own_stream(void* stream) {
   result_in_callback = cuStreamSynchronize(static_cast<CUstream>(stream));
 }
 
+// Another thread polls, since that goes deeper than a report's stack reaches.
 void CUDA_CB wait_to_be_reported(void*) {
-  REQUIRE(eventually([] { return has_reported("callback-stalled"); }));
+  std::thread([] { REQUIRE(eventually([] { return has_reported("callback-stalled"); })); }).join();
 }
 
 void wait_in_driver(CUstream stream) { CHECK(cuStreamSynchronize(stream)); }
