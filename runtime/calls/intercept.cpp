@@ -110,6 +110,11 @@ CUresult run_with_model(Call& call) {
   return capture::watch(call, [&] { return call.forward(); });
 }
 
+// And for a launch on a limited device.
+[[gnu::noinline, gnu::flatten]] CUresult observe_and_forward(Call& call) {
+  return managed::observe(call, [&] { return call.forward(); });
+}
+
 [[gnu::cold, gnu::noinline]] CUresult give_up(Call& call) {
   stop_tracking();
   return call.finish_untracked();
@@ -133,6 +138,8 @@ CUresult intercept(std::span<const EntryPoint> table, const EntryPoint& entry, v
       if (reasons == 0 && entry.handler != nullptr) return entry.handler(call);
       if (reasons == attention::capturing && entry.handler == nullptr)
         return watch_and_forward(call);
+      if (reasons == attention::limited_device && entry.handler == nullptr)
+        return observe_and_forward(call);
     }
     return run_through_layers(table, call, invocation.may_name_dead_handle);
   } catch (const std::bad_alloc&) {

@@ -95,8 +95,7 @@ FaultVerdict on_fault(const os::Fault& fault) {
   return static_cast<FaultVerdict>(request.verdict.load());
 }
 
-void give_way_to_healing() {
-  if (!is_healing()) return;
+[[gnu::noinline]] void give_way_to_healing() {
   // Bounded, because the work being waited for may itself need this launch.
   const auto deadline = std::chrono::steady_clock::now() + 100ms;
   do {
@@ -123,7 +122,7 @@ bool is_healing() {
 }
 
 Submission::Submission() {
-  give_way_to_healing();
+  if (is_healing()) give_way_to_healing();
   ++process_state<Mailbox>().submissions;
 }
 

@@ -78,7 +78,8 @@ void note_change_to_executable(const Call& call) {
   if (!found.empty()) model->event_nodes.emplace(executable, std::move(found));
 }
 
-void wait_for_graph_events(Model& model, Timeline& timeline, CUgraphExec executable) {
+[[gnu::noinline]] void wait_for_graph_events(Model& model, Timeline& timeline,
+                                             CUgraphExec executable) {
   for (const EventNode& each : event_nodes_of(model, executable)) {
     if (!each.records) model.timelines.follow(timeline, model.clock_of(each.event));
   }
@@ -87,7 +88,8 @@ void wait_for_graph_events(Model& model, Timeline& timeline, CUgraphExec executa
   }
 }
 
-void record_graph_events(Model& model, Timeline& timeline, CUgraphExec executable) {
+[[gnu::noinline]] void record_graph_events(Model& model, Timeline& timeline,
+                                           CUgraphExec executable) {
   for (const EventNode& each : event_nodes_of(model, executable)) {
     if (each.ends_graph) model.events[each.event] = model.timelines.end_of(timeline);
   }

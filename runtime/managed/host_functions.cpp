@@ -1,7 +1,8 @@
 #include "runtime/managed/host_functions.hpp"
 
 #include "runtime/attention.hpp"
-#include "runtime/managed/work.hpp"
+#include "runtime/managed/streams.hpp"
+#include "runtime/managed/with_timeline.hpp"
 
 namespace cuguard::managed {
 namespace {
@@ -13,7 +14,7 @@ constinit thread_local bool in_host_function = false;
 HostFunction::HostFunction(Call& call) {
   if (!attention::on(attention::limited_device)) return;
   const Moment& moment = call.moment();
-  with_timeline(running_timeline(call.stream()), [&](Model& model, Timeline& timeline) {
+  with_running_timeline(call.stream(), [&](Model& model, Timeline& timeline) {
     model.timelines.take_place(timeline);
     earlier_work_ = model.timelines.end_of(timeline);
     number_ = model.timelines.add_host_function(timeline, moment);

@@ -6,7 +6,8 @@
 #include "runtime/driver.hpp"
 #include "runtime/managed/emulation.hpp"
 #include "runtime/managed/faults.hpp"
-#include "runtime/managed/work.hpp"
+#include "runtime/managed/streams.hpp"
+#include "runtime/managed/with_timeline.hpp"
 #include "runtime/os/pages.hpp"
 
 namespace cuguard::handlers {
@@ -105,14 +106,16 @@ CUresult allocate_managed(Call& call, CUdeviceptr* address, std::size_t size, un
 CUresult attach_memory(Call& call, CUstream, CUdeviceptr address, std::size_t size,
                        unsigned flags) {
   CUstream stream = call.stream();
-  const bool is_modelled = attention::on(attention::limited_device);
-  const TimelineId id = is_modelled ? running_timeline(stream) : 0;
+  bool is_modelled = false;
+  if (attention::on(attention::limited_device)) {
+    with_running_timeline(stream, [&](Model&, Timeline&) { is_modelled = true; });
+  }
   const std::optional<Allocation> emulated = emulated_allocation_at(address);
-  const CUresult result = emulated && id != 0
+  const CUresult result = emulated && is_modelled
                               ? check_attachment(*emulated, stream, address, size, flags)
                               : call.forward();
-  if (result != CUDA_SUCCESS || id == 0) return result;
-  with_timeline(id, [&](Model& model, Timeline& timeline) {
+  if (result != CUDA_SUCCESS || !is_modelled) return result;
+  with_timeline(stream, [&](Model& model, Timeline& timeline) {
     if (Allocation* allocation = model.find(address)) {
       model.attach(*allocation, timeline, static_cast<CUmemAttach_flags>(flags));
     }

@@ -83,7 +83,10 @@ bool Model::must_close(Allocation& allocation, Timeline* any_active) {
 
 void Model::update_pages() {
   const bool changed = timelines.take_change();
-  if ((!std::exchange(stale_, false) && !changed) || emulated_allocations_ == 0) return;
+  if ((std::exchange(stale_, false) || changed) && emulated_allocations_ != 0) update_every_page();
+}
+
+[[gnu::noinline]] void Model::update_every_page() {
   Timeline* any_active = timelines.latest_active();
 
   // Neighbours that change alike share one system call.

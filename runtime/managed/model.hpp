@@ -62,6 +62,7 @@ class Model {
   void hold_everything_open(int step);
 
  private:
+  void update_every_page();
   void settle_attachment(Allocation& allocation);
   Timeline* holder_under(const Attachment& attachment, Timeline* any_active);
   Timeline* holder_of(const Allocation& allocation, Timeline* any_active);

@@ -3,8 +3,9 @@
 #include "runtime/calls/contexts.hpp"
 #include "runtime/driver.hpp"
 #include "runtime/managed/faults.hpp"
-#include "runtime/managed/model.hpp"
+#include "runtime/managed/streams.hpp"
 #include "runtime/managed/transfers.hpp"
+#include "runtime/managed/with_timeline.hpp"
 #include "runtime/managed/work.hpp"
 
 namespace cuguard::managed {
@@ -12,16 +13,17 @@ namespace {
 
 using Proceed = absl::FunctionRef<CUresult()>;
 
+[[gnu::noinline]] void add_listed_launches(Call& call) {
+  call.for_each_handle(
+      [&](Kind, void* stream) { add_device_work(call, static_cast<CUstream>(stream)); });
+}
+
 CUresult launch(Call& call, Proceed proceed) {
   const Submission submission;
   const CUresult result = proceed();
   if (result != CUDA_SUCCESS) return result;
-  if (!call.entry.parameters.has(Role::launch_list)) {
-    add_device_work(call, call.stream());
-    return result;
-  }
-  call.for_each_handle(
-      [&](Kind, void* stream) { add_device_work(call, static_cast<CUstream>(stream)); });
+  const bool has_list = call.entry.parameters.has(Role::launch_list);
+  has_list ? add_listed_launches(call) : add_device_work(call, call.stream());
   return result;
 }
 
@@ -42,7 +44,7 @@ CUresult prove_if_done(const Clock& proof, Proceed proceed) {
 }
 
 void link_event(Call& call, CUevent event) {
-  with_timeline(running_timeline(call.stream()), [&](Model& model, Timeline& timeline) {
+  with_running_timeline(call.stream(), [&](Model& model, Timeline& timeline) {
     model.timelines.take_place(timeline);
     if (call.entry.effect == Effect::record_event) {
       model.events[event] = model.timelines.end_of(timeline);
@@ -58,7 +60,7 @@ void note_success(Call& call) {
     case Effect::enqueue:
       return add_operation(call);
     case Effect::order:
-      return with_timeline(running_timeline(call.stream()), [](Model& model, Timeline& timeline) {
+      return with_running_timeline(call.stream(), [](Model& model, Timeline& timeline) {
         model.timelines.take_place(timeline);
       });
     case Effect::record_event:
@@ -82,13 +84,9 @@ void note_success(Call& call) {
     note_change_to_executable(call);
 }
 
-}  // namespace
-
-CUresult observe(Call& call, Proceed proceed) {
+[[gnu::noinline]] CUresult observe_other_call(Call& call, Proceed proceed) {
   auto* event = call.first<CUevent>(Role::event);
   switch (call.entry.effect) {
-    case Effect::launch:
-      return launch(call, proceed);
     case Effect::transfer:
     case Effect::blocking_transfer:
       return transfer(call, proceed);
@@ -113,6 +111,13 @@ CUresult observe(Call& call, Proceed proceed) {
   const CUresult result = proceed();
   if (result == CUDA_SUCCESS) note_success(call);
   return result;
+}
+
+}  // namespace
+
+CUresult observe(Call& call, Proceed proceed) {
+  const bool is_launch = call.entry.effect == Effect::launch;
+  return is_launch ? launch(call, proceed) : observe_other_call(call, proceed);
 }
 
 }  // namespace cuguard::managed

@@ -1,46 +1,10 @@
 #include "runtime/managed/streams.hpp"
 
 #include "runtime/attention.hpp"
-#include "runtime/calls/contexts.hpp"
-#include "runtime/capture/watch.hpp"
-#include "runtime/driver.hpp"
-#include "runtime/managed/model.hpp"
+#include "runtime/managed/with_timeline.hpp"
 #include "runtime/os/pages.hpp"
 
 namespace cuguard::managed {
-namespace {
-
-CUcontext context_in_key(CUstream stream) {
-  const bool is_default = stream == CU_STREAM_LEGACY || stream == CU_STREAM_PER_THREAD;
-  return is_default ? driver::current_context() : nullptr;
-}
-
-TimelineId timeline_of(CUstream stream) {
-  const StreamKey key = key_of(stream);
-  CUcontext context = context_in_key(stream);
-  {
-    const Locked<Model> model;
-    if (const Timeline* known = model->timelines.find(key, context)) return known->id;
-  }
-  const StreamFacts facts = facts_of(stream);
-  if (!facts.known) return 0;
-  const Locked<Model> model;
-  if (const Timeline* known = model->timelines.find(key, context)) return known->id;
-  Timeline& timeline = model->timelines.add(key, context);
-  timeline.stream = stream;
-  timeline.number = facts.number;
-  timeline.context = facts.context;
-  timeline.device = facts.device;
-  timeline.blocking = facts.stream.blocking;
-  return timeline.id;
-}
-
-}  // namespace
-
-TimelineId running_timeline(CUstream stream) {
-  const bool is_captured = attention::on(attention::capturing) && capture::is_capturing(stream);
-  return is_captured ? 0 : timeline_of(stream);
-}
 
 std::optional<Moment> unsynchronized_work(CUstream stream) {
   const Locked<Model> model;
@@ -50,10 +14,10 @@ std::optional<Moment> unsynchronized_work(CUstream stream) {
 }
 
 Clock proof_for(CUstream stream) {
-  const TimelineId id = timeline_of(stream);
-  const Locked<Model> model;
-  Timeline* timeline = model->timelines.find(id);
-  return timeline != nullptr ? model->timelines.end_of(*timeline) : Clock{};
+  Clock proof;
+  with_timeline(
+      stream, [&](Model& model, Timeline& timeline) { proof = model.timelines.end_of(timeline); });
+  return proof;
 }
 
 void accept(const Clock& proof) {

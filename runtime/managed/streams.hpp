@@ -8,9 +8,6 @@
 
 namespace cuguard::managed {
 
-// The stream's timeline, made if need be; 0 if the stream is unknown or capturing.
-TimelineId running_timeline(CUstream stream);
-
 // The stream's latest operation, unless the host has proof that it is done.
 std::optional<Moment> unsynchronized_work(CUstream stream);
 // Take the proof before waiting for the stream, and have it accepted if the wait succeeds.

@@ -86,7 +86,7 @@ void Timelines::merge(Clock& into, const Clock& from) {
   }
 }
 
-void Timelines::follow(Timeline& timeline, const Clock& clock) {
+[[gnu::noinline]] void Timelines::follow(Timeline& timeline, const Clock& clock) {
   if (clock.empty()) return;
   merge(timeline.after, clock);
   if (!timeline.after.empty()) waiting_.insert(&timeline);
@@ -127,7 +127,7 @@ Clock Timelines::end_of_all(absl::FunctionRef<bool(const Timeline&)> covers) {
   return clock;
 }
 
-Clock Timelines::end_of(Timeline& timeline) {
+[[gnu::noinline]] Clock Timelines::end_of(Timeline& timeline) {
   if (timeline.is_legacy()) {
     return end_of_all(
         [&](const Timeline& each) { return each.blocking && each.context == timeline.context; });
@@ -155,8 +155,7 @@ std::uint64_t Timelines::add_operation(Timeline& timeline, const Moment& moment)
   return ++timeline.issued;
 }
 
-std::uint64_t Timelines::add_device_work(Timeline& timeline, const Launch& launch) {
-  const std::uint64_t number = add_operation(timeline, launch.moment);
+[[gnu::noinline]] void Timelines::prepare_batch(Timeline& timeline, std::uint64_t number) {
   std::deque<Timeline::Batch>& batches = timeline.batches;
   if (batches.empty()) changed_ = true;
   if (pending_host_functions_ == 0) {
@@ -166,9 +165,16 @@ std::uint64_t Timelines::add_device_work(Timeline& timeline, const Launch& launc
     batches.push_back({.after = timeline.after});
     batches.back().after[timeline.id] = number;
   }
-  batches.back().last = number;
-  batches.back().order = operations_;
-  batches.back().launch = launch;
+}
+
+std::uint64_t Timelines::add_device_work(Timeline& timeline, const Launch& launch) {
+  const std::uint64_t number = add_operation(timeline, launch.moment);
+  const bool has_one_batch = timeline.batches.size() == 1 && timeline.batches[0].after.empty();
+  if (pending_host_functions_ != 0 || !has_one_batch) prepare_batch(timeline, number);
+  Timeline::Batch& batch = timeline.batches.back();
+  batch.last = number;
+  batch.order = operations_;
+  batch.launch = launch;
   timeline.may_extend_batch = true;
   return number;
 }

@@ -100,6 +100,8 @@ class Timelines {
   void merge(Clock& into, const Clock& from);
   void remove(Timeline& timeline);
   void remove_idle_per_thread_streams();
+  // Makes the last batch one that this operation can join.
+  void prepare_batch(Timeline& timeline, std::uint64_t number);
   // Everything before the ends of the streams that `covers` selects.
   Clock end_of_all(absl::FunctionRef<bool(const Timeline&)> covers);
 

@@ -5,6 +5,8 @@
 
 #include "runtime/driver.hpp"
 #include "runtime/managed/faults.hpp"
+#include "runtime/managed/model.hpp"
+#include "runtime/managed/streams.hpp"
 #include "runtime/managed/work.hpp"
 
 namespace cuguard::managed {

@@ -2,6 +2,7 @@
 
 #include "runtime/driver.hpp"
 #include "runtime/managed/faults.hpp"
+#include "runtime/managed/with_timeline.hpp"
 #include "runtime/settings.hpp"
 
 namespace cuguard::managed {
@@ -18,18 +19,17 @@ void destroy_spare_events() {
 
 // Healing waits from another thread, which could not query a per-thread, capturing or destroyed
 // stream. It can always query an event.
-void record_tail(TimelineId id, CUstream stream) {
-  if (settings().managed_fault != ManagedFault::heal) return;
+[[gnu::noinline]] void record_tail(CUstream stream) {
   CUevent tail = nullptr;
   CUcontext context = nullptr;
-  with_timeline(id, [&](Model&, Timeline& timeline) {
+  with_timeline(stream, [&](Model&, Timeline& timeline) {
     tail = timeline.tail;
     if (timeline.device.limited) context = timeline.context;
   });
   if (context == nullptr) return;
   if (tail == nullptr) {
     CUevent created = driver::create_event_in(context);
-    with_timeline(id, [&](Model&, Timeline& timeline) {
+    with_timeline(stream, [&](Model&, Timeline& timeline) {
       if (timeline.tail == nullptr) timeline.tail = std::exchange(created, nullptr);
       tail = timeline.tail;
     });
@@ -39,29 +39,35 @@ void record_tail(TimelineId id, CUstream stream) {
   if (tail != nullptr) DRIVER(cuEventRecord)(tail, stream);
 }
 
+// `add(model, timeline, moment)` returns the operation's number.
+template <class Add>
+void add_to_stream(Call& call, CUstream stream, Add add) {
+  if (is_captured(stream)) return;
+  // A real device may count work as busy that the rules do not, and healing must be able to wait.
+  if (settings().managed_fault == ManagedFault::heal) record_tail(stream);
+  const Moment& moment = call.moment();
+  with_timeline(stream, [&](Model& model, Timeline& timeline) {
+    timeline.tail_number = add(model, timeline, moment);
+  });
+}
+
 }  // namespace
 
 void add_device_work(Call& call, CUstream stream) {
-  const TimelineId id = running_timeline(stream);
-  if (id == 0) return;
-  record_tail(id, stream);
-  const Launch launch{call.entry.name, call.first<CUfunction>(Role::function), call.moment()};
+  auto* kernel = call.first<CUfunction>(Role::function);
   auto* graph = call.first<CUgraphExec>(Role::executable);
-  with_timeline(id, [&](Model& model, Timeline& timeline) {
+  add_to_stream(call, stream, [&](Model& model, Timeline& timeline, const Moment& moment) {
     if (graph != nullptr) wait_for_graph_events(model, timeline, graph);
-    timeline.tail_number = model.timelines.add_device_work(timeline, launch);
+    const std::uint64_t number =
+        model.timelines.add_device_work(timeline, {call.entry.name, kernel, moment});
     if (graph != nullptr) record_graph_events(model, timeline, graph);
+    return number;
   });
 }
 
 void add_operation(Call& call) {
-  const TimelineId id = running_timeline(call.stream());
-  if (id == 0) return;
-  // A real device may count work as busy that the rules do not, and healing must be able to wait.
-  record_tail(id, call.stream());
-  const Moment& moment = call.moment();
-  with_timeline(id, [&](Model& model, Timeline& timeline) {
-    timeline.tail_number = model.timelines.add_operation(timeline, moment);
+  add_to_stream(call, call.stream(), [](Model& model, Timeline& timeline, const Moment& moment) {
+    return model.timelines.add_operation(timeline, moment);
   });
 }
 

@@ -1,17 +1,9 @@
 // Adds the host's operations to the model's timelines.
 #pragma once
 
-#include "runtime/managed/model.hpp"
-#include "runtime/managed/streams.hpp"
+#include "runtime/calls/call.hpp"
 
 namespace cuguard::managed {
-
-// Runs `work(model, timeline)` with the lock held, unless the timeline has gone.
-template <class Work>
-void with_timeline(TimelineId id, Work work) {
-  const ChangingModel model;
-  if (Timeline* timeline = model->timelines.find(id)) work(*model, *timeline);
-}
 
 // Work that holds the GPU.
 void add_device_work(Call& call, CUstream stream);

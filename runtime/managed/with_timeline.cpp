@@ -1,0 +1,36 @@
+#include "runtime/managed/with_timeline.hpp"
+
+#include "runtime/attention.hpp"
+#include "runtime/calls/contexts.hpp"
+#include "runtime/capture/watch.hpp"
+#include "runtime/driver.hpp"
+
+namespace cuguard::managed {
+
+CUcontext detail::context_in_key(CUstream stream) {
+  const bool is_default = stream == CU_STREAM_LEGACY || stream == CU_STREAM_PER_THREAD;
+  return is_default ? driver::current_context() : nullptr;
+}
+
+[[gnu::noinline]] void detail::with_new_timeline(CUstream stream, CUcontext context,
+                                                 absl::FunctionRef<void(Model&, Timeline&)> work) {
+  const StreamFacts facts = facts_of(stream);
+  if (!facts.known) return;
+  const StreamKey key = key_of(stream);
+  const ChangingModel model;
+  // The lock was free while the driver was asked.
+  if (Timeline* known = model->timelines.find(key, context)) return work(*model, *known);
+  Timeline& timeline = model->timelines.add(key, context);
+  timeline.stream = stream;
+  timeline.number = facts.number;
+  timeline.context = facts.context;
+  timeline.device = facts.device;
+  timeline.blocking = facts.stream.blocking;
+  work(*model, timeline);
+}
+
+bool is_captured(CUstream stream) {
+  return attention::on(attention::capturing) && capture::is_capturing(stream);
+}
+
+}  // namespace cuguard::managed
