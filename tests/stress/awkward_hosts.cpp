@@ -44,12 +44,12 @@ void fork_beside_busy_threads() {
   };
   const auto keep_reporting = [](const std::stop_token& stop) {
     cuCtxSetCurrent(primary);
-    while (!stop.stop_requested()) {
+    do {
       CUuserObject object;
       cuUserObjectCreate(&object, nullptr, [](void*) {}, 1, CU_USER_OBJECT_NO_DESTRUCTOR_SYNC);
       if (faulty) cuUserObjectRelease(object, 2);
       cuUserObjectRelease(object, 1);
-    }
+    } while (!stop.stop_requested());
   };
   const std::jthread threads[] = {std::jthread(keep_busy, 1000), std::jthread(keep_reporting)};
   for (int i = 0; i < 40; ++i) {

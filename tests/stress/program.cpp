@@ -109,8 +109,8 @@ void end(Program& p) {
     const unsigned held = std::exchange(object.held, 0);
     if (held) OK(cuUserObjectRelease(object.handle, held));
   }
-  const auto deadline = std::chrono::steady_clock::now() + std::chrono::seconds(5);
   OK(cuCtxSynchronize());
+  const auto deadline = std::chrono::steady_clock::now() + std::chrono::seconds(5);
   while (count_destructions(p) < std::ssize(p.objects)) {
     require(std::chrono::steady_clock::now() < deadline, "every destructor runs");
     std::this_thread::sleep_for(std::chrono::microseconds(50));

@@ -73,7 +73,8 @@ def git_url(build, tmp_path):
 
 def check_main_job(prefix, run_bare, folder, **env):
     def cuguard(*words):
-        return run_bare([prefix / "bin/cuguard", *words], env | {"TMPDIR": folder}, cwd=folder)
+        command = [prefix / "bin/cuguard", *words]
+        return run_bare(command, env | {"TMPDIR": folder}, timeout=180, cwd=folder)
 
     doctor = cuguard("doctor")
     assert doctor.returncode == 0, doctor.stdout

@@ -58,12 +58,12 @@ def test_native_destructors_still_run(library, when, survives):
 
 
 def test_callback_running_at_shutdown_fails_bare(fails_bare):
-    fails_bare("late already_running extension 0.2")
+    fails_bare("late already_running extension 60000")
 
 
 @pytest.mark.parametrize("kind", ["extension", "ctypes", "forwarded"])
 def test_shutdown_waits_for_a_running_callback(kind, python, survives):
-    survives(f"late already_running {kind} 0.2", ["ran", "driver alive"], [], python)
+    survives(f"late already_running {kind} 200", ["ran", "driver alive"], [], python)
 
 
 def test_shutdown_does_not_wait_for_a_native_callback(survives):
@@ -72,14 +72,14 @@ def test_shutdown_does_not_wait_for_a_native_callback(survives):
 
 @pytest.mark.parametrize("meddling", ["_clear", "_run_exitfuncs"])
 def test_emptying_atexit_is_not_a_shutdown(meddling, python, survives):
-    words = f"late already_running extension 0.05 {meddling}"
+    words = f"late already_running extension 50 {meddling}"
     survives(words, ["ran", "ran", "ran", "driver alive"], [], python)
 
 
 @pytest.mark.fake_only  # at exit the real driver may wait for its thread, with or without cuguard
 def test_the_wait_at_shutdown_is_bounded(survives):
     env = {"CUGUARD_SYNC_TIMEOUT": "1"}
-    survives("late already_running ctypes 600", [], ["callback-stalled"], env=env)
+    survives("late start_waiting_callback", [], ["callback-stalled"], env=env)
 
 
 def test_a_forked_child_does_not_wait_for_its_parents_callback(survives):

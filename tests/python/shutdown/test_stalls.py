@@ -51,8 +51,10 @@ def test_a_slow_callback_that_does_not_need_the_gil_is_silent(survives):
 def test_stream_destroy_with_a_python_callback_pending(kind, mode, warnings, survives):
     env = {"CUDA_PYTHON_STREAM_DESTROY_SYNC_MODE": mode, "CUGUARD_EMULATE_LIMITED_MANAGED": 1}
     lines = ["destroyed", "ran"]
-    survives(f"stalls destroy {kind} held", lines, [*warnings, "stream-sync-timeout"], env=env)
-    survives(f"stalls destroy {kind} released", lines, warnings, env=env)
+    delay = 60_000 if warnings else 200  # a warning ends it
+    timed_out = [*warnings, "stream-sync-timeout"]
+    survives(f"stalls destroy {kind} held {delay}", lines, timed_out, env=env)
+    survives(f"stalls destroy {kind} released {delay}", lines, warnings, env=env)
 
 
 def test_a_destructor_that_calls_the_driver_is_reported_once(survives):

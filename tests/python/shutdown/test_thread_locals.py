@@ -24,7 +24,7 @@ def test_a_worker_that_ends_releases_its_context(python, survives):
 
 
 def test_shutdown_waits_for_a_joined_workers_destructors(survives, fails_bare):
-    fails_bare("thread_local on_worker 300")
+    fails_bare("thread_local on_worker 60000")
     survives("thread_local on_worker 300", WITH_RELEASE)
 
 

@@ -25,6 +25,8 @@ def test_race_of_the_host_is_still_found(run_guarded, build):
 
 def test_stalled_callback_has_its_stack(run_guarded, build):
     command = [build.tests / "stress-sanitized-host", "stalls"]
-    (finding,) = run_guarded(command, {"CUGUARD_SYNC_TIMEOUT": 0.5}).findings
+    result = run_guarded(command, {"CUGUARD_SYNC_TIMEOUT": 1})
+    assert (result.returncode, result.stderr) == (0, "")
+    (finding,) = result.findings
     (frames,) = (stack["frames"] for stack in finding["stacks"] if stack["label"] == "callback")
     assert "spin_until_reported" in [frame.get("function") for frame in frames]

@@ -145,6 +145,6 @@ def test_doctor(cuguard):
 
 
 def test_self_test(cuguard):
-    result = cuguard("doctor", "--self-test")
+    result = cuguard("doctor", "--self-test", timeout=180)
     assert result.returncode == 0, result.stdout
     assert re.search(r"^ok +windows/child/plain$", result.stdout, re.MULTILINE)

@@ -9,6 +9,8 @@ HOST_FUNCTION = ctypes.CFUNCTYPE(None, c_void_p)
 NO_DESTRUCTOR_SYNC = 1
 MOVE_REFERENCE = 1
 NON_BLOCKING = 1
+# The latches of native_callbacks.
+GO_ON, STARTED, ENDED = map(c_void_p, range(3))
 
 
 def library(name):
@@ -119,13 +121,13 @@ def enqueue(role, stream, function, data):
 
 
 def hold(stream):
-    cuda.cuLaunchHostFunc(stream, native.wait_for_latch, None)
+    cuda.cuLaunchHostFunc(stream, native.wait_for_latch, GO_ON)
 
 
 def drain(stream):
     """The calls that let a held stream finish and then prove that the driver's thread is alive."""
     return [
-        (native.open_latch,),
+        (native.open_latch, GO_ON),
         (cuda.raw.cuStreamSynchronize, stream),
         # Nothing waits for a destructor.
         (native.sleep_microseconds, pointer(int(os.environ.get("SETTLE_MICROSECONDS", "30000")))),

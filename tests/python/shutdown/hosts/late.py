@@ -44,13 +44,13 @@ def handler_registered_first():
     calls += drain(stream)
 
 
-def already_running(kind, seconds, meddling=None):
+def already_running(kind, milliseconds, meddling=None):
     stream = start()
     started = threading.Event()
 
     def body():
         started.set()
-        time.sleep(float(seconds))
+        native.linger(pointer(int(milliseconds)))
         say("ran")
 
     enqueue("host_function", stream, *callback(kind, body))
@@ -62,8 +62,16 @@ def already_running(kind, seconds, meddling=None):
         started.clear()
         enqueue("host_function", stream, *callback(kind, body))
         started.wait()
-    if float(seconds) < 1:
-        schedule("after", drain(stream))
+    schedule("after", drain(stream))
+
+
+def start_waiting_callback():
+    stream = start()
+    started = threading.Event()
+    function, data = callback("ctypes", lambda: (started.set(), native.wait_for_latch(GO_ON)))
+    enqueue("host_function", stream, function, data)
+    started.wait()
+    return stream
 
 
 def native_waiting_for_exit():
@@ -74,14 +82,7 @@ def native_waiting_for_exit():
 
 
 def forked_child():
-    stream = start()
-    started = threading.Event()
-    enqueue(
-        "host_function",
-        stream,
-        *callback("ctypes", lambda: (started.set(), native.wait_for_latch())),
-    )
-    started.wait()
+    stream = start_waiting_callback()
     if os.fork() == 0:
         return
     say(f"child exited {os.wait()[1]}")
@@ -98,7 +99,7 @@ def second_life():
     cuda.cuUserObjectRelease(user_object(*callback("extension", partial(say, "new"))), 1)
     cuda.cuUserObjectRelease(pointer(int(os.environ["OBJECT"])), 1)
     cuda.cuStreamDestroy_v2(stream)
-    already_running("extension", 0.05)
+    already_running("extension", 50)
 
 
 if __name__ == "__main__":

@@ -1,11 +1,12 @@
 """Exits while destructors and host functions keep arriving. The argument seeds the timing."""
+# ruff: noqa: F403, F405
 
 import random
 import sys
 import threading
 import time
 
-from common import callback, cuda, drain, enqueue, native, pointer, schedule, start, user_object
+from common import *
 
 chance = random.Random(int(sys.argv[1]))
 stream = start()
@@ -21,10 +22,10 @@ def release_for_ever():
 if chance.random() < 0.3:
     threading.Thread(target=release_for_ever, daemon=True).start()
     sys.setswitchinterval(1e-5)
-cuda.cuLaunchHostFunc(stream, native.wait_for_latch, None)
+hold(stream)
 for _ in range(40):
     cuda.cuLaunchHostFunc(stream, native.sleep_microseconds, pointer(chance.randrange(400)))
     enqueue(chance.choice(["destructor", "host_function"]), stream, *chance.choice(callbacks))
 schedule("after", drain(stream))
-native.open_latch()
+native.open_latch(GO_ON)
 time.sleep(chance.random() * 0.01)

@@ -2,31 +2,33 @@
 # ruff: noqa: F403, F405
 
 import os
+import sys
 import time
 from functools import partial
 
 from common import *
 
 
-def queue_behind_delay(stream, function, data):
-    cuda.cuLaunchHostFunc(stream, native.sleep_microseconds, pointer(200_000))
-    cuda.cuLaunchHostFunc(stream, function, data)
+def queue_and_call(name, gil, milliseconds, function, data):
+    """Makes the named call on a stream in which the callback is still to run."""
+    stream = start()
+    caller = cuda_holding_gil if gil == "held" else cuda
+    sys.setswitchinterval(1000)  # so that no other thread is offered the GIL in between
+    caller.cuLaunchHostFunc(stream, native.linger, pointer(int(milliseconds)))
+    caller.cuLaunchHostFunc(stream, function, data)
+    getattr(caller, name)(stream)
 
 
 def synchronize(kind, gil):
-    stream = start()
-    queue_behind_delay(stream, *callback(kind, partial(say, "ran")))
-    (cuda_holding_gil if gil == "held" else cuda).cuStreamSynchronize(stream)
+    queue_and_call("cuStreamSynchronize", gil, 200, *callback(kind, partial(say, "ran")))
 
 
 def slow_after_releasing_gil():
     stream = start()
-    ran = []
-    function = library("extension").call_python_then_sleep
-    cuda.cuLaunchHostFunc(stream, function, pointer(id(leak(lambda: ran.append(True)))))
-    while not ran:
+    extension = library("extension")
+    cuda.cuLaunchHostFunc(stream, extension.call_python_then_sleep, pointer(id(list)))
+    while not extension.is_sleeping():
         time.sleep(0.01)
-    time.sleep(0.1)
     cuda_holding_gil.cuStreamSynchronize(stream)
     say("ran")
 
@@ -37,11 +39,9 @@ def native_deadlock():
     cuda.cuStreamSynchronize(stream)
 
 
-def destroy(kind, gil):
-    stream = start()
+def destroy(kind, gil, milliseconds):
     ran = []
-    queue_behind_delay(stream, *callback(kind, lambda: ran.append(True)))
-    (cuda_holding_gil if gil == "held" else cuda).cuStreamDestroy_v2(stream)
+    queue_and_call("cuStreamDestroy_v2", gil, milliseconds, *callback(kind, lambda: ran.append(1)))
     say("destroyed")
     while not ran:
         time.sleep(0.01)

@@ -1,26 +1,30 @@
 """A thread-local in an extension holds the primary context."""
+# ruff: noqa: F403, F405
 
 import ctypes
 import threading
-import time
 
-from common import cuda, library, main, native, pointer, schedule, start
+from common import *
 
 
-def hold_context(name="extension", style="ensure", delay_ms=0):
+def hold_context(name="extension", style="ensure", first=None, last=None):
     start()
     ctypes.pythonapi.PyInterpreterState_Main.restype = ctypes.c_void_p
     interpreter = ctypes.pythonapi.PyInterpreterState_Main() if style == "pybind11" else None
     release = cuda.raw.cuDevicePrimaryCtxRelease_v2
-    library(name).hold_context(release, pointer(delay_ms), pointer(interpreter))
+    library(name).hold_context(release, pointer(interpreter), first, last)
 
 
-def on_worker(delay_ms):
-    worker = threading.Thread(target=hold_context, kwargs={"delay_ms": int(delay_ms)})
+def on_worker(milliseconds):
+    steps = {
+        "first": call_record(native.start_then_linger, int(milliseconds)),
+        "last": call_record(native.open_latch, ENDED),
+    }
+    worker = threading.Thread(target=hold_context, kwargs=steps)
     worker.start()
-    worker.join()
-    time.sleep(0.1)
-    schedule("after", [(native.sleep_microseconds, pointer(int(delay_ms) * 1000))])
+    worker.join()  # returns before the thread's C++ destructors run
+    native.wait_for_latch(STARTED)
+    schedule("after", [(native.open_latch, GO_ON), (native.wait_for_latch, ENDED)])
 
 
 if __name__ == "__main__":

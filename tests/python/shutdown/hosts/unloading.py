@@ -2,7 +2,6 @@
 # ruff: noqa: F403, F405
 
 import ctypes
-import time
 
 from common import *
 
@@ -40,8 +39,9 @@ def reloaded():
 def running():
     stream = start()
     plugin = library("plugin")
-    enqueue("host_function", stream, plugin.write_line_slowly, pointer("ran"))
-    time.sleep(0.15)
+    step = call_record(native.start_then_linger, 60_000)
+    enqueue("host_function", stream, plugin.step_then_write, step)
+    native.wait_for_latch(STARTED)
     close(plugin)
     schedule("before", drain(stream))
 

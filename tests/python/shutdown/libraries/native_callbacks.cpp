@@ -1,7 +1,11 @@
-// Callbacks that know nothing of Python, and a way to call the driver from an exit handler.
+// Callbacks that know nothing of Python, ways to order threads without it, and a way to call the
+// driver from an exit handler.
+#include <sys/stat.h>
 #include <unistd.h>
 
+#include <array>
 #include <atomic>
+#include <chrono>
 #include <cstdint>
 #include <cstdio>
 #include <cstdlib>
@@ -16,8 +20,14 @@ struct Call {
   void operator()() const { function(arguments[0], arguments[1], arguments[2]); }
 };
 
-std::atomic<bool> latch_is_open{false};
+std::array<std::atomic<bool>, 3> latch_is_open{};
 std::vector<Call>& exit_calls = *new std::vector<Call>;
+
+bool has_reported() {
+  const char* log = std::getenv("CUGUARD_LOG_FILE");
+  struct stat status{};
+  return log != nullptr && stat(log, &status) == 0 && status.st_size != 0;
+}
 
 }  // namespace
 
@@ -27,13 +37,25 @@ void write_line(const char* line) { dprintf(STDOUT_FILENO, "%s\n", line); }
 
 void sleep_microseconds(std::uintptr_t count) { usleep(count); }
 
-void open_latch() { latch_is_open = true; }
+void open_latch(std::uintptr_t latch) { latch_is_open.at(latch) = true; }
 
-void wait_for_latch() {
-  while (!latch_is_open) usleep(200);
+void wait_for_latch(std::uintptr_t latch) {
+  while (!latch_is_open.at(latch)) usleep(200);
+}
+
+// Stands for slow work. It ends early once the first latch opens or cuguard has reported.
+void linger(std::uintptr_t milliseconds) {
+  using std::chrono::steady_clock;
+  const auto end = steady_clock::now() + std::chrono::milliseconds(milliseconds);
+  while (!latch_is_open[0] && !has_reported() && steady_clock::now() < end) usleep(1000);
 }
 
 void forward(const Call* call) { (*call)(); }
+
+void start_then_linger(std::uintptr_t milliseconds) {
+  open_latch(1);
+  linger(milliseconds);
+}
 
 // The calls are made in the order given, after Py_Finalize and before the driver's own handlers.
 void call_at_exit(const Call* call) {

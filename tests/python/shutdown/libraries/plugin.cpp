@@ -20,9 +20,14 @@ extern "C" {
 
 void write_line(const char* line) { dprintf(STDOUT_FILENO, "%s\n", line); }
 
-void write_line_slowly(const char* line) {
-  usleep(600'000);
-  write_line(line);
+struct Step {
+  void (*function)(void*);
+  void* argument;
+};
+
+void step_then_write(const Step* step) {
+  step->function(step->argument);
+  write_line("ran");
 }
 
 void call_when_closed(void (*function)(void*), void* argument) {

@@ -2,18 +2,25 @@
 #include <Python.h>
 #include <unistd.h>
 
-#include <cstdint>
+#include <atomic>
 #include <cstdio>
 
 namespace {
 
+struct Step {
+  void (*function)(void*);
+  void* argument;
+
+  void operator()() const { function(argument); }
+};
+
 struct ContextHolder {
   int (*release)(int device) = nullptr;
-  std::uintptr_t delay_ms = 0;
+  const Step* first = nullptr;
   PyInterpreterState* interpreter = nullptr;
 
   ~ContextHolder() {
-    usleep(delay_ms * 1000);
+    if (first != nullptr) (*first)();
     if (interpreter == nullptr) {
       PyGILState_Release(PyGILState_Ensure());
     } else {  // as pybind11 does it
@@ -29,8 +36,15 @@ struct ContextHolder {
 
 struct Log {
   const char* line = nullptr;
-  ~Log() { dprintf(STDOUT_FILENO, "%s\n", line); }
+  const Step* last = nullptr;
+
+  ~Log() {
+    dprintf(STDOUT_FILENO, "%s\n", line);
+    if (last != nullptr) (*last)();
+  }
 };
+
+std::atomic<bool> sleeping{false};
 
 }  // namespace
 
@@ -46,15 +60,19 @@ void call_python_from_stream(void*, int, PyObject* callable) { call_python(calla
 
 void call_python_then_sleep(PyObject* callable) {
   call_python(callable);
+  sleeping = true;
   usleep(2'800'000);
 }
+
+int is_sleeping() { return sleeping ? 1 : 0; }
 
 void write_line(const char* line) { dprintf(STDOUT_FILENO, "%s\n", line); }
 
 // Destructors run in reverse order, so one log is flushed before the context goes and one after.
-void hold_context(int (*release)(int), std::uintptr_t delay_ms, PyInterpreterState* interpreter) {
-  thread_local const Log older{"older log flushed"};
-  thread_local const ContextHolder holder{release, delay_ms, interpreter};
+void hold_context(int (*release)(int), PyInterpreterState* interpreter, const Step* first,
+                  const Step* last) {
+  thread_local const Log older{"older log flushed", last};
+  thread_local const ContextHolder holder{release, first, interpreter};
   thread_local const Log newer{"newer log flushed"};
 }
 

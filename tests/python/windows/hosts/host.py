@@ -4,7 +4,9 @@ import ctypes
 import os
 import sys
 import threading
+import time
 from ctypes import byref, c_void_p
+from pathlib import Path
 
 cuda = ctypes.CDLL("nvcuda.dll", winmode=0)
 extension = ctypes.CDLL(os.environ["EXTENSION"])
@@ -65,11 +67,19 @@ def destroy_twice_in_a_test():
 
 
 def wait_for_release(event):
-    event.wait(2)
+    event.wait()
+
+
+def release_once_reported(event):
+    log = Path(os.environ["CUGUARD_LOG_FILE"])
+    while not (log.exists() and log.stat().st_size):
+        time.sleep(0.05)
+    event.set()
 
 
 def stall():
     event = threading.Event()
+    threading.Thread(target=release_once_reported, args=[event]).start()
     function = leak(ctypes.CFUNCTYPE(None, c_void_p)(lambda _: wait_for_release(event)))
     stream = create("cuStreamCreate", 0)
     cuda.cuLaunchHostFunc(stream, function, None)
