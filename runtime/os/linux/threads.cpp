@@ -74,7 +74,8 @@ bool run_on_thread(std::uint32_t tid, absl::FunctionRef<void()> function) {
   errand.done = false;
   errand.unclaimed_by = tid;
   if (syscall(SYS_tgkill, getpid(), tid, number) == 0) {
-    for (int waited = 0; waited < 500 && !errand.done; ++waited) pause_for(1ms);
+    // Long enough for a thread on an overloaded machine. Only one that blocks signals uses it all.
+    for (int waited = 0; waited < 3000 && !errand.done; ++waited) pause_for(1ms);
   }
   const bool claimed = errand.unclaimed_by.exchange(0) == 0;
   while (claimed && !errand.done) pause_for(1ms);
