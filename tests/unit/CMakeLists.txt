@@ -8,7 +8,7 @@ if(CMAKE_CROSSCOMPILING)
   file(GLOB sources CONFIGURE_DEPENDS catch2_main.cpp unwind_test.cpp ${CMAKE_SYSTEM_PROCESSOR}/*.cpp)
 else()
   find_package(Catch2 REQUIRED)
-  file(GLOB sources CONFIGURE_DEPENDS *_test.cpp)
+  file(GLOB sources CONFIGURE_DEPENDS *_test.cpp ${CMAKE_SYSTEM_PROCESSOR}/*_test.cpp)
 endif()
 
 add_executable(unit_tests EXCLUDE_FROM_ALL ${sources})

@@ -2,6 +2,7 @@
 
 #include <array>
 #include <cstdlib>
+#include <future>
 #include <random>
 #include <utility>
 
@@ -26,8 +27,9 @@ TEST_CASE("a freed handle's block is taken back, whatever its size") {
 }
 
 TEST_CASE("handles that the heap has rounded up do not lead the search astray") {
-  for (const std::size_t size : {24, 360}) {
+  const auto count_misses = [](std::size_t size) {
     Reserver reserver;
+    int misses = 0;
     for (int round = 0; round < 100; ++round) {
       const bool is_rounded_up = round % 10 == 0;
       void* handle = std::calloc(1, is_rounded_up ? size + 16 : size);
@@ -38,9 +40,13 @@ TEST_CASE("handles that the heap has rounded up do not lead the search astray") 
       if (reserved) std::free(handle);
       // glibc merges a large block into its neighbours unless room was made for it.
       const bool may_be_merged = size > 120 && (is_rounded_up || round == 1);
-      REQUIRE((reserved || may_be_merged));
+      if (!reserved && !may_be_merged) ++misses;
     }
-  }
+    return misses;
+  };
+  // Another thread has another heap, without the holes that earlier tests have left.
+  for (const std::size_t size : {24, 360})
+    CHECK(std::async(std::launch::async, count_misses, size).get() == 0);
 }
 
 TEST_CASE("under seeded heap traffic, nearly every block is taken back") {

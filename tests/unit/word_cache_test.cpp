@@ -18,7 +18,9 @@ TEST_CASE("a word cache keeps keys that share a place, and always the latest") {
 TEST_CASE("racing writers never pair a key with another's value") {
   WordCache<2> cache;
   std::atomic<int> wrong{0};
+  std::atomic<int> started{0};
   const auto churn = [&] {
+    for (++started; started < 2;) std::this_thread::yield();
     for (std::uint64_t round = 0; round < 100'000; ++round) {
       const std::uint64_t key = round % 61;
       cache.insert(key, key + 1);

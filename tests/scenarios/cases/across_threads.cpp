@@ -13,12 +13,12 @@ constexpr int thread_count = 4;
 template <class Handle>
 std::array<Handle, thread_count> one_from_each_thread(const std::function<Handle()>& make) {
   std::array<Handle, thread_count> handles{};
-  std::atomic<int> turn{0};  // MinGW's std::barrier now and then hangs under Wine
+  Barrier turn(thread_count);
   on_threads(thread_count, [&](int index) {
-    REQUIRE(eventually([&] { return turn == index; }));
-    handles[index] = make();
-    ++turn;
-    REQUIRE(eventually([&] { return turn == thread_count; }));
+    for (int maker = 0; maker < thread_count; ++maker) {
+      if (maker == index) handles[index] = make();
+      turn.meet();
+    }
   });
   return handles;
 }
@@ -75,7 +75,7 @@ SCENARIOS {
       });
 
   // Each thread swaps a graph of its own for another's, which it then extends, embeds and destroys.
-  Scenario("threads/graphs-change-hands").runs([] {
+  Scenario("threads/graphs-change-hands").needs(cuda_13).runs([] {
     std::atomic<CUgraph> shared{make_graph()};
     on_threads(thread_count, [&](int) {
       for (int round = 0; round < rounds(300); ++round) {

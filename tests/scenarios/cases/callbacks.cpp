@@ -1,6 +1,5 @@
 // Functions that the driver calls back: after their library has gone, into the driver, or stuck.
 #include <filesystem>
-#include <thread>
 
 #include "policy/utf8_path.hpp"
 #include "tests/scenarios/harness/scenario.hpp"
@@ -121,9 +120,8 @@ void CUDA_CB synchronize_own_stream(void* stream) {
   result_in_callback = cuStreamSynchronize(static_cast<CUstream>(stream));
 }
 
-// Another thread polls, since that goes deeper than a report's stack reaches.
 void CUDA_CB wait_to_be_reported(void*) {
-  std::thread([] { REQUIRE(eventually([] { return has_reported("callback-stalled"); })); }).join();
+  REQUIRE(eventually([] { return has_reported("callback-stalled"); }));
 }
 
 void wait_in_driver(CUstream stream) { CHECK(cuStreamSynchronize(stream)); }
@@ -179,6 +177,7 @@ void declare_misbehaviour() {
   // The native form of NVIDIA/numba-cuda 317.
   Scenario("callback/stalled")
       .set("CUGUARD_SYNC_TIMEOUT", "0.5")
+      .set("CUGUARD_NUM_CALLERS", "64")  // a thread may be caught deep in unoptimized library code
       .bare(Ending::hangs)
       .reports({"callback-stalled",
                 {"cuStreamSynchronize"},

@@ -1,4 +1,4 @@
-// Streams and events that the host, or the end of their context, has destroyed.
+// Streams and events that the host has destroyed.
 #include "tests/scenarios/harness/scenario.hpp"
 
 using namespace scenarios;
@@ -139,7 +139,9 @@ void declare_streams() {
         std::vector<CUstream> streams(100);
         for (CUstream& stream : streams) stream = make_stream();
         std::atomic<std::size_t> destroyed{0};
+        Barrier start(2);
         on_threads(2, [&](int) {
+          start.meet();
           for (CUstream stream : streams) destroyed += cuStreamDestroy(stream) == CUDA_SUCCESS;
         });
         REQUIRE(destroyed == streams.size());

@@ -45,7 +45,13 @@ void declare_story(Device device) {
   on(device, "dropped-stream/ignored")
       .set("CUGUARD_MANAGED_FAULT", "ignore")
       .guarded(Ending::crashes)
-      .runs(drop_stream_then_touch);
+      .prints("armed")
+      .runs([] {
+        volatile int* memory = managed_int();
+        launch_and_drop_stream(memory);
+        say("armed");
+        touch(memory);
+      });
 
   on(device, "dropped-stream/wait-finishes-in-the-background")
       .sync_mode(3)
@@ -62,8 +68,9 @@ void declare_story(Device device) {
         REQUIRE(touch(memory) == 1);
       });
 
-  on(device, "unrelated-fault").guarded(Ending::crashes).runs([] {
+  on(device, "unrelated-fault").guarded(Ending::crashes).prints("armed").runs([] {
     launch_and_drop_stream(managed_int());
+    say("armed");
     touch(nullptr);
   });
 }

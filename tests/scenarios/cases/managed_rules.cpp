@@ -226,27 +226,57 @@ void declare_attachment() {
   });
 }
 
+void CUDA_CB times_ten(void* value) { *static_cast<int*>(value) *= 10; }
+
+void declare_legal_touches(Device device) {
+  const std::string suffix = "/" + name_of(device);
+
+  // cuda.h: work queued behind a host function does not make its stream busy until it returns.
+  Scenario("managed/rule/host-function-finds-its-stream-idle" + suffix).on(device).runs([] {
+    volatile int* memory = managed_int();
+    CUstream stream = make_stream();
+    const HeldWork work(stream, memory);
+    CHECK(cuLaunchHostFunc(stream, times_ten, const_cast<int*>(memory)));
+    CHECK(add_one(stream, memory));
+    work.release();
+    CHECK(cuStreamSynchronize(stream));
+    REQUIRE(*memory == 11);
+  });
+
+  Scenario("managed/rule/host-node-needs-no-fault-handler" + suffix)
+      .on(device)
+      .set("CUGUARD_MANAGED_FAULT", "ignore")
+      .runs([] {
+        volatile int* memory = managed_int();
+        CUstream origin = begin_capture();
+        CHECK(add_one(origin, memory));
+        CHECK(cuLaunchHostFunc(origin, times_ten, const_cast<int*>(memory)));
+        CHECK(add_one(origin, memory));
+        run_graph(end_capture(origin));
+        REQUIRE(*memory == 11);
+      });
+
+  Scenario("managed/rule/failed-free-keeps-the-attachment" + suffix)
+      .on(device)
+      .reports({"capture-invalidated", {"cuMemFree"}})
+      .runs([] {
+        volatile int* memory = managed_int();
+        CUstream stream = make_stream();
+        CHECK(cuStreamAttachMemAsync(stream, device_address(memory), 0, CU_MEM_ATTACH_HOST));
+        CHECK(cuStreamSynchronize(stream));
+        CUstream origin = begin_capture();
+        REQUIRE(cuMemFree(device_address(memory)) != CUDA_SUCCESS);
+        EXPECT(end_failed_capture(origin), CUDA_ERROR_STREAM_CAPTURE_INVALIDATED);
+        CHECK(do_nothing(stream));
+        REQUIRE(is_open(memory));
+      });
+}
+
 }  // namespace
 
 SCENARIOS {
   declare_kinds_of_work();
   declare_proofs();
   declare_attachment();
-
-  // cuda.h: work queued behind a host function does not make its stream busy until it returns.
-  for (const Device device : {Device::limited, Device::emulated}) {
-    Scenario("managed/rule/host-function-finds-its-stream-idle/" + name_of(device))
-        .on(device)
-        .runs([] {
-          volatile int* memory = managed_int();
-          CUstream stream = make_stream();
-          const HeldWork work(stream, memory);
-          const CUhostFn times_ten = [](void* value) { *static_cast<int*>(value) *= 10; };
-          CHECK(cuLaunchHostFunc(stream, times_ten, const_cast<int*>(memory)));
-          CHECK(add_one(stream, memory));
-          work.release();
-          CHECK(cuStreamSynchronize(stream));
-          REQUIRE(*memory == 11);
-        });
-  }
+  for (const Device device : {Device::limited, Device::emulated}) declare_legal_touches(device);
 }

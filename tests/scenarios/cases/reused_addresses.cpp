@@ -68,7 +68,7 @@ void declare_kind(const std::string& kind, Handle (*make)(), CUresult (*destroy)
     });
   }
 
-  // The fake reissues whatever it has back, so few addresses mean that few are being held.
+  // Freed addresses are soon reissued, so few addresses mean that few are being held.
   Scenario("reuse/" + kind + "/held-resources-are-bounded").needs(fake_driver).runs([=] {
     std::set<Handle> addresses;
     for (int round = 0; round < 24 * guarantee; ++round) {

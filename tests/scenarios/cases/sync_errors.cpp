@@ -43,7 +43,7 @@ SCENARIOS {
       .reports({"double-destroy"})
       .runs([] {
         CUstream stream = make_stream();
-        cuStreamDestroy(stream);
+        EXPECT(cuStreamDestroy(stream), is_guarded() ? CUDA_ERROR_ECC_UNCORRECTABLE : CUDA_SUCCESS);
         EXPECT(cuStreamDestroy(stream), CUDA_ERROR_INVALID_HANDLE);
       });
 

@@ -1,4 +1,4 @@
-// No sync mode may harm a capture, deadlock, or hide an error.
+// No sync mode may harm a capture or deadlock.
 #include <mutex>
 
 #include "tests/scenarios/harness/scenario.hpp"
@@ -9,15 +9,6 @@ namespace {
 
 const Report warning{"stream-destroy-unsynchronized"};
 const Report timeout{.check = "stream-sync-timeout", .severity = "warning"};
-
-void destroy_busy(CUstream stream, const HeldWork& work, bool waits) {
-  if (waits) work.release_soon();
-  const CUstreamCaptureMode before = thread_capture_mode();
-  CHECK(cuStreamDestroy(stream));
-  REQUIRE(thread_capture_mode() == before);
-  REQUIRE(work.is_done() == waits);
-  work.release();
-}
 
 void require_capture_is_whole(CUstream origin) {
   volatile int* value = pinned_int();
@@ -89,7 +80,9 @@ void declare_captures(int mode, Device device) {
 
   scenario("another-thread-keeps-capturing").reports(warning).runs([waits] {
     std::atomic<bool> finished{false};
+    Barrier start(2);
     on_threads(2, [&](int index) {
+      start.meet();
       for (int round = 0; index == 0 && round < 3; ++round) {
         CUstream stream = make_stream();
         destroy_busy(stream, HeldWork(stream), waits);

@@ -10,15 +10,6 @@ const Report warning{.check = "stream-destroy-unsynchronized",
                      .stacks = {{"destroyed", "destroy_busy"}, {"created", "make_stream"}},
                      .severity = "warning"};
 
-// Work that the destroy must not wait for is released only after it.
-void destroy_busy(CUstream stream, const HeldWork& work, bool waits) {
-  if (waits) work.release_soon();
-  CHECK(cuStreamDestroy(stream));
-  REQUIRE(work.is_done() == waits);
-  work.release();
-  REQUIRE(eventually([&] { return work.is_done(); }));
-}
-
 void destroy_new_busy_stream(bool waits) {
   CUstream stream = make_stream();
   destroy_busy(stream, HeldWork(stream), waits);

@@ -81,6 +81,11 @@ void on_threads(int count, const std::function<void(int)>& work) {
 
 void on_another_thread(const std::function<void()>& work) { thread_in_this_context(work).join(); }
 
+void Barrier::meet() {
+  const int everyone = (arrivals_++ / threads_ + 1) * threads_;
+  while (arrivals_ < everyone) std::this_thread::yield();
+}
+
 void in_background(const std::function<void()>& work) { thread_in_this_context(work).detach(); }
 
 }  // namespace scenarios

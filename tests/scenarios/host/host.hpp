@@ -26,6 +26,7 @@ void say(const char* line);
 CUcontext use_device(int ordinal = 0);
 CUcontext current_context();
 bool driver_is_fake();
+bool is_guarded();
 bool device_is_limited(int ordinal = 0);
 
 // Threads and time.
@@ -37,6 +38,17 @@ bool eventually(const std::function<bool()>& condition);
 void on_threads(int count, const std::function<void(int index)>& work);
 void on_another_thread(const std::function<void()>& work);
 void in_background(const std::function<void()>& work);
+
+// In place of std::barrier, which in MinGW can leave all of its threads asleep.
+class Barrier {
+ public:
+  explicit Barrier(int threads) : threads_(threads) {}
+  void meet();
+
+ private:
+  int threads_;
+  std::atomic<int> arrivals_{0};
+};
 
 // Streams and kernels.
 
@@ -70,7 +82,7 @@ class HeldWork {
  public:
   explicit HeldWork(CUstream stream, volatile int* counter = pinned_int());
   void release() const;
-  // From another thread, late enough that a caller which does not wait gets there first.
+  // From another thread, after a while. Nothing orders that against the caller.
   void release_soon() const;
   bool is_done() const { return *counter_ == 1; }
 
@@ -78,6 +90,9 @@ class HeldWork {
   volatile int* flag_ = pinned_int();
   volatile int* counter_;
 };
+
+// Requires that the destroy waits for the work, or that it does not, and then lets the work end.
+void destroy_busy(CUstream stream, const HeldWork& work, bool waits);
 
 // Graphs and captures.
 

@@ -63,6 +63,8 @@ std::map<CUcontext, Supplies>& supplies() {
   return *by_context;
 }
 
+void* managed_allocator() { return os::find_symbol(os::open_driver(), "cuMemAllocManaged"); }
+
 }  // namespace
 
 CUcontext use_device(int ordinal) {
@@ -146,15 +148,17 @@ volatile int* pinned_int() {
   return mine.pinned + mine.pinned_used++;
 }
 
+bool is_guarded() {
+  return os::module_of(managed_allocator()).find("cuguard") != std::string::npos;
+}
+
 CUresult allocate_managed(CUdeviceptr* address, std::size_t bytes, unsigned flags) {
-  void* allocate = os::find_symbol(os::open_driver(), "cuMemAllocManaged");
   const char* emulate = std::getenv("CUGUARD_EMULATE_LIMITED_MANAGED");
-  const bool emulated = emulate != nullptr && std::strcmp(emulate, "1") == 0 &&
-                        os::module_of(allocate).find("cuguard") != std::string::npos &&
-                        device_is_limited();
+  const bool emulated =
+      emulate != nullptr && std::strcmp(emulate, "1") == 0 && is_guarded() && device_is_limited();
   REQUIRE(emulated || driver_is_fake());
   using Allocate = CUresult(CUDAAPI*)(CUdeviceptr*, std::size_t, unsigned);
-  return reinterpret_cast<Allocate>(allocate)(address, bytes, flags);
+  return reinterpret_cast<Allocate>(managed_allocator())(address, bytes, flags);
 }
 
 volatile int* managed_int(unsigned flags) {
@@ -185,6 +189,17 @@ void HeldWork::release_soon() const {
     pause_ms(150);
     work.release();
   });
+}
+
+void destroy_busy(CUstream stream, const HeldWork& work, bool waits) {
+  // The bare driver never waits, and must not seem to because this thread was slow.
+  if (waits && is_guarded()) work.release_soon();
+  const CUstreamCaptureMode before = thread_capture_mode();
+  CHECK(cuStreamDestroy(stream));
+  REQUIRE(thread_capture_mode() == before);
+  REQUIRE(work.is_done() == waits);
+  work.release();
+  REQUIRE(eventually([&] { return work.is_done(); }));
 }
 
 }  // namespace scenarios

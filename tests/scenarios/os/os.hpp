@@ -24,8 +24,9 @@ struct Exit {
   int status = 0;
 };
 
-// Runs the command to its end, with no core dump and with freed heap memory overwritten, so that
-// a use after free shows. Callable from several threads. Throws when it cannot start.
+// Runs the command to its end, with no core dump. On Linux freed memory is overwritten, so that a
+// use after free shows, unless the command sets GLIBC_TUNABLES. Callable from several threads.
+// Throws when it cannot start.
 Exit run(const Command& command);
 
 // Like all text here, these are in UTF-8.

@@ -113,8 +113,10 @@ SCENARIOS {
   Scenario("managed/host-handler/none-and-the-signal-is-sent")
       .on(Device::emulated)
       .guarded(Ending::crashes)
+      .prints("armed")
       .runs([] {
         CHECK(add_one(make_stream(), managed_int()));
+        say("armed");
         kill(getpid(), SIGSEGV);
         pause_ms(1000);
       });

@@ -4,6 +4,7 @@
 
 #include <cstdlib>
 #include <filesystem>
+#include <thread>
 
 #include "policy/utf8_path.hpp"
 #include "tests/scenarios/harness/scenario.hpp"
@@ -75,10 +76,23 @@ void declare_loading() {
         CUstream stream = make_stream();
         CHECK(cuLaunchHostFunc(stream, linger, &stage));
         REQUIRE(eventually([&] { return stage != 0; }));
-        if (!mistaken) CHECK(cuStreamSynchronize(stream));
+        if (!mistaken) {
+          stage = 2;
+          CHECK(cuStreamSynchronize(stream));
+        }
+        // Started now, since no thread can start while FreeLibrary waits.
+        Barrier started(2);
+        std::thread releaser([&] {
+          started.meet();
+          if (!mistaken) return;
+          REQUIRE(eventually([] { return has_reported("callback-after-unload"); }));
+          stage = 2;
+        });
+        started.meet();
         FreeLibrary(library);
         CHECK(cuStreamSynchronize(stream));
-        REQUIRE(stage == 2);
+        releaser.join();
+        REQUIRE(stage == 3);
       });
 
   // The work cannot end, and a destroy that waited for it would outlast the run's time limit.

@@ -47,11 +47,16 @@ void keep_a_stream() {
 void keep_cuguard_busy() {
   CUstream dead = make_stream();
   CHECK(cuStreamDestroy(dead));
-  for (int thread = 0; thread < 3; ++thread) {
+  constexpr int threads = 3;
+  static Barrier reported(threads + 1);
+  for (int thread = 0; thread < threads; ++thread) {
     in_background([dead] {
+      cuStreamQuery(dead);
+      reported.meet();
       for (;;) cuStreamQuery(dead);
     });
   }
+  reported.meet();
   pause_ms(100);
 }
 
@@ -72,10 +77,11 @@ extern "C" [[gnu::dllexport]] void client_main() {
   if (is("CLIENT_WHEN", "managed-detach")) keep_managed_memory();
 }
 
-extern "C" [[gnu::dllexport]] void client_linger(void* stage) {
-  *static_cast<std::atomic<int>*>(stage) = 1;
-  Sleep(500);
-  *static_cast<std::atomic<int>*>(stage) = 2;
+// Moves the stage to 1, waits for the host to move it on, and leaves it at 3.
+extern "C" [[gnu::dllexport]] void client_linger(void* data) {
+  auto& stage = *static_cast<std::atomic<int>*>(data);
+  for (stage = 1; stage == 1;) Sleep(1);
+  stage = 3;
 }
 
 extern "C" BOOL WINAPI DllMain(HINSTANCE, DWORD reason, void*) {
