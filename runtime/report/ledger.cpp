@@ -50,7 +50,7 @@ const std::vector<Suppression>& Ledger::suppressions() {
   return *suppressions_;
 }
 
-bool Ledger::enter(const Finding& finding, Severity severity) {
+void Ledger::enter(const Finding& finding, Severity severity, absl::FunctionRef<void()> counted) {
   std::vector<StackId> stacks;
   stacks.reserve(finding.stacks.size());
   for (const LabelledMoment& labelled : finding.stacks) stacks.push_back(labelled.moment.stack);
@@ -67,12 +67,12 @@ bool Ledger::enter(const Finding& finding, Severity severity) {
     if (is_repeat && is_printed(severity)) ++place->count;
     // A changed exit status needs its explanation, whatever the print level.
     summary_is_due_ |= is_printed(severity) || settings().error_exitcode.value_or(0) != 0;
+    counted();
   }
   if (is_new) {
     if (seen_.size() == most_occurrences_remembered) seen_.clear();
     seen_.emplace(std::move(occurrence), place);
   }
-  return place != nullptr;
 }
 
 Ledger::Meeting Ledger::meet_new(const Finding& finding, Severity severity) {

@@ -1,6 +1,7 @@
 // What this process has found: suppresses, prints each place once, and counts.
 #pragma once
 
+#include <absl/functional/function_ref.h>
 #include <map>
 #include <mutex>
 #include <optional>
@@ -18,8 +19,8 @@ class Ledger {
   // Names the problems in the suppression file, the first time.
   void load_suppressions();
 
-  // Returns false if the finding is suppressed.
-  bool enter(const Finding& finding, Severity severity);
+  // Unless the finding is suppressed, calls `counted` before any summary can include it.
+  void enter(const Finding& finding, Severity severity, absl::FunctionRef<void()> counted);
 
   // Covers what was entered since the last one. Prints nothing if nothing calls for it.
   void print_summary(const std::vector<CallCount>& calls);

@@ -105,13 +105,16 @@ void report(const Finding& finding) {
   const os::Undisturbed undisturbed;
   Run& run = process_state<Run>();
   bool counts = false;
-  with_ledger([&](Ledger& ledger) { counts = ledger.enter(finding, severity); });
-  if (!counts) return;
-  if (severity != Severity::note && !run.failed.exchange(true)) {
+  // Under the ledger's lock, which an exit takes before it decides on its status.
+  const auto counted = [&] {
+    counts = true;
+    if (severity == Severity::note || run.failed.exchange(true)) return;
     tell_launcher(run_state::finding);
     if (settings().error_exitcode.value_or(0) != 0)
       os::tell_ancestors_of_finding(exit_code_variable);
-  }
+  };
+  with_ledger([&](Ledger& ledger) { ledger.enter(finding, severity, counted); });
+  if (!counts) return;
   if (severity == Severity::error && settings().on_finding == OnFinding::abort) {
     end_run(run, false);
     std::abort();

@@ -36,6 +36,12 @@ def test_a_finding_in_a_destructor_counts_and_no_output_is_lost(run_guarded, nat
     assert result.summaries[0]["summary"]["errors"] == 1
 
 
+def test_an_exit_that_waits_for_another_threads_report_has_its_status(run_guarded, native):
+    for microseconds in (500, 1000, 2000, 4000, 8000, 16_000):
+        result = run_guarded([native, "racing-exit", microseconds], NINE)
+        assert result.returncode == 9 or not result.summaries
+
+
 def test_leaving_from_a_signal_handler_changes_the_status_only(run_guarded, native):
     result = run_guarded([native, "signal-exit"], NINE)
     assert (result.returncode, result.checks, result.summaries) == (9, ["double-destroy"], [])

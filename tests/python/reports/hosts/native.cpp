@@ -1,6 +1,7 @@
 // Built by the tests, as a program and as a library. argv[1] names what the program does.
 #include <dlfcn.h>
 #include <pthread.h>
+#include <sched.h>
 #include <unistd.h>
 
 #include <cerrno>
@@ -116,6 +117,20 @@ int main(int, char** argv) {
     pthread_join(thread, &result);
     std::puts(result == PTHREAD_CANCELED ? "cancelled" : "not cancelled");
     pool.drop(4);
+  } else if (is("racing-exit")) {
+    // On one processor, an idle thread gives way as soon as it releases a lock that main wants.
+    cpu_set_t here{};
+    CPU_SET(sched_getcpu(), &here);
+    sched_setaffinity(0, sizeof here, &here);
+    pthread_t thread{};
+    const auto body = [](void*) -> void* {
+      const sched_param none{};
+      sched_setscheduler(0, SCHED_IDLE, &none);
+      pool.drop(13);
+      return nullptr;
+    };
+    pthread_create(&thread, nullptr, body, nullptr);
+    usleep(std::atoi(argv[2]));
   } else if (is("signal-exit")) {
     pool.drop(5);
     std::signal(SIGTERM, [](int) { _exit(0); });
