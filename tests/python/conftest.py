@@ -6,6 +6,7 @@ import os
 import resource
 import signal
 import subprocess
+import sys
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -13,6 +14,8 @@ import pytest
 
 ROOT = Path(__file__).resolve().parents[2]
 INHERITED_SETTINGS = ("CUGUARD_", "CUDA_PYTHON_STREAM_DESTROY_", "FAKE_CUDA_", "LD_PRELOAD")
+EXTRA_PYTHONS = sorted((ROOT / ".deps" / "pythons").glob("*/bin/python"))
+NO_EXTRAS = pytest.mark.skip(reason="no other interpreter: run scripts/setup-pythons")
 
 
 def pytest_addoption(parser):
@@ -94,6 +97,18 @@ def driver(request):
 def size():
     """size(quick, long) picks an amount for the form being run. LONG_TESTS=1 asks for the long."""
     return lambda quick, long: long if os.environ.get("LONG_TESTS") == "1" else quick
+
+
+@pytest.fixture(
+    params=[
+        pytest.param(sys.executable, id="default"),
+        *(pytest.param(path, id=path.parents[1].name) for path in EXTRA_PYTHONS),
+        *([] if EXTRA_PYTHONS else [pytest.param(None, id="others", marks=NO_EXTRAS)]),
+    ]
+)
+def python(request):
+    """This interpreter, and each that scripts/setup-pythons has installed."""
+    return request.param
 
 
 @pytest.fixture

@@ -177,12 +177,12 @@ def test_suppressions_are_added_once_and_never_to_a_log(report, tmp_path):
     assert (tmp_path / "log").read_text() == finding()
 
 
-def test_memory_does_not_grow_with_the_log(build):
+def test_memory_does_not_grow_with_the_log(build, size):
     def peak_kib(process):
         with open(f"/proc/{process.pid}/status") as status:
             return next(int(line.split()[1]) for line in status if line.startswith("VmHWM"))
 
-    rounds = 100 if os.environ.get("LONG_TESTS") else 10
+    rounds = size(10, 100)
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
     with subprocess.Popen([build.cli, "report", "-"], **pipes) as process:
         peaks = []
@@ -213,7 +213,7 @@ def mutate(rng, line):
     return bytes(data)
 
 
-@pytest.mark.parametrize("seed", range(100 if os.environ.get("LONG_TESTS") else 3))
+@pytest.mark.parametrize("seed", range(100 if os.environ.get("LONG_TESTS") == "1" else 3))
 def test_damaged_lines_harm_neither_the_command_nor_their_neighbours(report, seed):
     rng = random.Random(seed)
     originals = [make(f"f{n}") for n in range(1500) for make in (finding, lambda f: summary(f, 3))]

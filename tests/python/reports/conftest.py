@@ -6,13 +6,6 @@ from pathlib import Path
 import pytest
 
 HOSTS = Path(__file__).resolve().parent / "hosts"
-OTHER_PYTHONS = sorted(HOSTS.parents[3].glob(".deps/pythons/*/bin/python"))
-
-
-@pytest.fixture(params=[Path(sys.executable), *OTHER_PYTHONS], ids=lambda p: p.parents[1].name)
-def python(request):
-    """This interpreter, and those that scripts/setup-pythons has installed."""
-    return request.param
 
 
 @pytest.fixture

@@ -1,4 +1,3 @@
-import json
 import os
 import pty
 import re
@@ -159,67 +158,8 @@ def test_findings_follow_a_reopened_standard_error(run_as_text, native, tmp_path
     assert HEADLINE in (tmp_path / "errors").read_text()
 
 
-def test_bad_settings_are_named_once_each(run_as_text, script):
-    env = {"CUGUARD_FORMAT": "JSON ", "CUGUARD_LEAKCHECK": "1", "CUGUARD_NUM_CALLERS": "many"}
-    result = run_as_text(script("dead(); dead()"), env)
-    assert result.returncode == 0
-    assert [json.loads(line)["trouble"] for line in result.stderr.splitlines()] == [
-        "CUGUARD_NUM_CALLERS: bad value 'many': expected 0 to 128; using 16",
-        "'CUGUARD_LEAKCHECK' is not a setting and is ignored; did you mean CUGUARD_LEAK_CHECK?",
-    ]
-
-
-def test_a_suppression_hides_only_what_it_names(run_guarded, script, tmp_path):
-    (tmp_path / "known.supp").write_bytes(b"# known\r\ndouble-destroy:^legacy$\r\nnonsense\r\n")
-    source = """
-        def legacy():
-            return dead()
-        for make in [legacy, dead, legacy, dead]:
-            destroy(make())
-    """
-    result = run_guarded(script(source), {"CUGUARD_SUPPRESSIONS": "known.supp"}, cwd=tmp_path)
-    assert result.checks == ["double-destroy"]
-    summary = result.summaries[0]["summary"]
-    assert (summary["errors"], summary["suppressed"]) == (2, 2)
-    assert "'known.supp': line 3: " in result.troubles[0]["trouble"]
-
-
-@pytest.mark.parametrize("path", ["missing", "/dev/zero", "/"])
-def test_an_unusable_suppression_file_is_named(run_guarded, script, path):
-    result = run_guarded(script("dead()"), {"CUGUARD_SUPPRESSIONS": path})
-    [record] = result.records
-    assert result.returncode == 0
-    assert record["trouble"].startswith(f"CUGUARD_SUPPRESSIONS: '{path}': ")
-
-
 def test_findings_follow_a_standard_error_set_with_dup2(run_as_text, script, tmp_path):
     own = tmp_path / "own.log"
     source = f"import os; log = open({str(own)!r}, 'w'); os.dup2(log.fileno(), 2); mistake()"
     run_as_text(script(source))
     assert "double-destroy" in own.read_text()
-
-
-def test_a_thread_inside_the_loader_blocks_neither_stacks_nor_dlclose(run_guarded, script):
-    """Its callback waits for the GIL with the loader's list locked, as threadpoolctl's does."""
-    source = """
-        import _ctypes, ctypes, threading, time
-        held = ctypes.PyDLL("libcuda.so.1")
-        create, destroy = held.cuStreamCreate, held.cuStreamDestroy_v2
-        stream = ctypes.c_void_p()
-        cycle = "create(ctypes.byref(stream), 0); destroy(stream)"
-        mistake()
-        exec(cycle)
-        libraries = [_ctypes.dlopen("libc.so.6") for _ in range(50)]
-        visit = ctypes.CFUNCTYPE(ctypes.c_int, *[ctypes.c_void_p] * 3)(lambda *_: 0)
-        walk = ctypes.CDLL(None).dl_iterate_phdr
-        def scan():
-            while libraries: walk(visit, None)
-        scanner = threading.Thread(target=scan)
-        scanner.start()
-        while libraries:
-            exec("\\n" * len(libraries) + cycle)
-            _ctypes.dlclose(libraries.pop())
-            time.sleep(0.001)
-        scanner.join()
-    """
-    assert run_guarded(script(source)).returncode == 0

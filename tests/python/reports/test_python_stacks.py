@@ -1,4 +1,3 @@
-import os
 import sys
 from pathlib import Path
 
@@ -66,7 +65,7 @@ def test_threads_and_finalization_have_frames(run_guarded, script, python):
     assert result.findings[0]["tid"] != result.findings[0]["pid"]
 
 
-def test_daemon_threads_may_take_stacks_through_finalization(run_guarded, script, python):
+def test_daemon_threads_may_take_stacks_through_finalization(run_guarded, script, python, size):
     source = """
         import threading, time
         def churn(depth):
@@ -77,7 +76,7 @@ def test_daemon_threads_may_take_stacks_through_finalization(run_guarded, script
             threading.Thread(target=churn, args=[120], daemon=True).start()
         time.sleep(0.01)
     """
-    for _ in range(100 if os.environ.get("LONG_TESTS") == "1" else 2):
+    for _ in range(size(2, 100)):
         result = run_guarded(script(source, python), {"CUGUARD_NUM_CALLERS": 128})
         assert (result.returncode, result.records) == (0, [])
 
@@ -104,3 +103,29 @@ def test_an_odd_file_name_stays_text(run_guarded, run_as_text, script):
     [finding] = run_guarded(command).findings
     assert finding["stacks"][0]["frames"][2]["file"] == "\x1b[2J\n\ufffd€😀.py"
     assert r"\x1b[2J\x0a\xff€😀.py:1 in <module>" in run_as_text(command).stderr
+
+
+def test_a_thread_inside_the_loader_blocks_neither_stacks_nor_dlclose(run_guarded, script):
+    """Its callback waits for the GIL with the loader's list locked, as threadpoolctl's does."""
+    source = """
+        import _ctypes, ctypes, threading, time
+        held = ctypes.PyDLL("libcuda.so.1")
+        create, destroy = held.cuStreamCreate, held.cuStreamDestroy_v2
+        stream = ctypes.c_void_p()
+        cycle = "create(ctypes.byref(stream), 0); destroy(stream)"
+        mistake()
+        exec(cycle)
+        libraries = [_ctypes.dlopen("libc.so.6") for _ in range(50)]
+        visit = ctypes.CFUNCTYPE(ctypes.c_int, *[ctypes.c_void_p] * 3)(lambda *_: 0)
+        walk = ctypes.CDLL(None).dl_iterate_phdr
+        def scan():
+            while libraries: walk(visit, None)
+        scanner = threading.Thread(target=scan)
+        scanner.start()
+        while libraries:
+            exec("\\n" * len(libraries) + cycle)
+            _ctypes.dlclose(libraries.pop())
+            time.sleep(0.001)
+        scanner.join()
+    """
+    assert run_guarded(script(source)).returncode == 0

@@ -4,20 +4,6 @@ from pathlib import Path
 import pytest
 
 HERE = Path(__file__).resolve().parent
-EXTRA_PYTHONS = sorted((HERE.parents[2] / ".deps" / "pythons").glob("*/bin/python"))
-NO_EXTRAS = pytest.mark.skip(reason="no other interpreter: run scripts/setup-pythons")
-
-
-@pytest.fixture(
-    params=[
-        pytest.param(sys.executable, id="default"),
-        *(pytest.param(path, id=path.parents[1].name) for path in EXTRA_PYTHONS),
-        *([] if EXTRA_PYTHONS else [pytest.param(None, id="others", marks=NO_EXTRAS)]),
-    ]
-)
-def python(request):
-    """Each interpreter in turn."""
-    return request.param
 
 
 @pytest.fixture

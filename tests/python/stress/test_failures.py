@@ -31,12 +31,18 @@ def test_each_driver_function_fails_in_turn(run_bare, run_guarded, build, progra
     names |= functions_named_in(build.root / "tests/stress")
     options = {"count": size(6, 100), "threads": 1}
     expected = run_bare(programs(**options)).stdout
+
+    def every_other_call(name, first):
+        calls = range(first, size(200, 2000), 2)
+        return {"FAKE_CUDA_FAIL": ",".join(f"{name}:{nth}:999" for nth in calls)}
+
+    unprepared = run_bare(programs(**options), every_other_call("cuStreamDestroy", 1))
+    assert unprepared.returncode == 1
     harmed = []
     for name in sorted(names):
         for first, settings in itertools.product((1, 2), [SYNCHRONIZING, *size([], [{}])]):
-            faults = ",".join(f"{name}:{nth}:999" for nth in range(first, size(200, 2000), 2))
             command = programs(failing=name, **options)
-            result = run_guarded(command, settings | {"FAKE_CUDA_FAIL": faults})
+            result = run_guarded(command, settings | every_other_call(name, first))
             if found := harm(result, expected):
                 harmed.append(f"{name}, every other call from {first}, {settings}: {found}")
     assert "cuStreamDestroy" in names

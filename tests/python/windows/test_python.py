@@ -24,6 +24,7 @@ def functions(finding, label):
 
 @pytest.mark.parametrize("kind", ["extension", "ctypes"])
 def test_destructor_after_finalization(wine, guarded, kind):
+    assert wine(PYTHON, HOST, "destructor", kind, "before").stdout == "ran\ndone\n"
     assert "done" not in wine(PYTHON, HOST, "destructor", kind, "after", timeout=20).stdout
     late = guarded(PYTHON, HOST, "destructor", kind, "after", flags=NOTES)
     assert (late.returncode, late.stdout, late.checks) == (0, "done\n", ["teardown-after-shutdown"])

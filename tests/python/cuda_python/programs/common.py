@@ -1,4 +1,4 @@
-"""What the programs share. The fake driver runs no kernel, so results come from sets and copies."""
+"""What the programs share. Their kernel does nothing, so results come from sets and copies."""
 
 from cuda.bindings import driver
 
