@@ -149,7 +149,9 @@ volatile int* pinned_int() {
 }
 
 bool is_guarded() {
-  return os::module_of(managed_allocator()).find("cuguard") != std::string::npos;
+  // On Windows a hook is reached through a jump that lies in no module.
+  const std::string module = os::module_of(managed_allocator());
+  return module.empty() || module.find("cuguard") != std::string::npos;
 }
 
 CUresult allocate_managed(CUdeviceptr* address, std::size_t bytes, unsigned flags) {

@@ -7,6 +7,7 @@
 #include <thread>
 
 #include "policy/utf8_path.hpp"
+#include "tests/scenarios/cases/windows/helpers/crash.hpp"
 #include "tests/scenarios/harness/scenario.hpp"
 #include "tests/scenarios/os/os.hpp"
 
@@ -70,6 +71,7 @@ void declare_loading() {
       .bare(Ending::crashes)
       .reports({"callback-after-unload", {"cuguard-scenarios-client.dll"}})
       .runs_with_twin([](bool mistaken) {
+        end_at_any_fault();  // a stack cannot be unwound through code that has gone
         HMODULE library = LoadLibraryW(helper("client").replace_extension("dll").c_str());
         const auto linger = reinterpret_cast<CUhostFn>(os::find_symbol(library, "client_linger"));
         std::atomic<int> stage{0};
