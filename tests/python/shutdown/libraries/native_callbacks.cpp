@@ -11,16 +11,13 @@
 #include <cstdlib>
 #include <vector>
 
+#include "call.hpp"
+
 namespace {
 
-struct Call {
-  void (*function)(void*, void*, void*);
-  void* arguments[3];
+enum Latch : std::uint8_t { go_on, started, ended };
 
-  void operator()() const { function(arguments[0], arguments[1], arguments[2]); }
-};
-
-std::array<std::atomic<bool>, 3> latch_is_open{};
+std::array<std::atomic<bool>, ended + 1> latch_is_open{};
 std::vector<Call>& exit_calls = *new std::vector<Call>;
 
 bool has_reported() {
@@ -43,17 +40,17 @@ void wait_for_latch(std::uintptr_t latch) {
   while (!latch_is_open.at(latch)) usleep(200);
 }
 
-// Stands for slow work. It ends early once the first latch opens or cuguard has reported.
+// Stands for slow work. It ends early once `go_on` opens or cuguard has reported.
 void linger(std::uintptr_t milliseconds) {
   using std::chrono::steady_clock;
   const auto end = steady_clock::now() + std::chrono::milliseconds(milliseconds);
-  while (!latch_is_open[0] && !has_reported() && steady_clock::now() < end) usleep(1000);
+  while (!latch_is_open[go_on] && !has_reported() && steady_clock::now() < end) usleep(1000);
 }
 
 void forward(const Call* call) { (*call)(); }
 
 void start_then_linger(std::uintptr_t milliseconds) {
-  open_latch(1);
+  open_latch(started);
   linger(milliseconds);
 }
 

@@ -3,6 +3,8 @@
 
 #include <cstdio>
 
+#include "call.hpp"
+
 namespace {
 
 struct LastAct {
@@ -20,13 +22,8 @@ extern "C" {
 
 void write_line(const char* line) { dprintf(STDOUT_FILENO, "%s\n", line); }
 
-struct Step {
-  void (*function)(void*);
-  void* argument;
-};
-
-void step_then_write(const Step* step) {
-  step->function(step->argument);
+void step_then_write(const Call* step) {
+  (*step)();
   write_line("ran");
 }
 

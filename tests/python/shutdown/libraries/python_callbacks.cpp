@@ -5,18 +5,13 @@
 #include <atomic>
 #include <cstdio>
 
+#include "call.hpp"
+
 namespace {
-
-struct Step {
-  void (*function)(void*);
-  void* argument;
-
-  void operator()() const { function(argument); }
-};
 
 struct ContextHolder {
   int (*release)(int device) = nullptr;
-  const Step* first = nullptr;
+  const Call* first = nullptr;
   PyInterpreterState* interpreter = nullptr;
 
   ~ContextHolder() {
@@ -36,7 +31,7 @@ struct ContextHolder {
 
 struct Log {
   const char* line = nullptr;
-  const Step* last = nullptr;
+  const Call* last = nullptr;
 
   ~Log() {
     dprintf(STDOUT_FILENO, "%s\n", line);
@@ -69,8 +64,8 @@ int is_sleeping() { return sleeping ? 1 : 0; }
 void write_line(const char* line) { dprintf(STDOUT_FILENO, "%s\n", line); }
 
 // Destructors run in reverse order, so one log is flushed before the context goes and one after.
-void hold_context(int (*release)(int), PyInterpreterState* interpreter, const Step* first,
-                  const Step* last) {
+void hold_context(int (*release)(int), PyInterpreterState* interpreter, const Call* first,
+                  const Call* last) {
   thread_local const Log older{"older log flushed", last};
   thread_local const ContextHolder holder{release, first, interpreter};
   thread_local const Log newer{"newer log flushed"};

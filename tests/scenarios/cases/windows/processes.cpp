@@ -78,19 +78,15 @@ void declare_loading() {
         CUstream stream = make_stream();
         CHECK(cuLaunchHostFunc(stream, linger, &stage));
         REQUIRE(eventually([&] { return stage != 0; }));
-        if (!mistaken) {
-          stage = 2;
-          CHECK(cuStreamSynchronize(stream));
-        }
         // Started now, since no thread can start while FreeLibrary waits.
         Barrier started(2);
         std::thread releaser([&] {
           started.meet();
-          if (!mistaken) return;
-          REQUIRE(eventually([] { return has_reported("callback-after-unload"); }));
+          if (mistaken) REQUIRE(eventually([] { return has_reported("callback-after-unload"); }));
           stage = 2;
         });
         started.meet();
+        if (!mistaken) CHECK(cuStreamSynchronize(stream));
         FreeLibrary(library);
         CHECK(cuStreamSynchronize(stream));
         releaser.join();
