@@ -38,11 +38,11 @@ void run_queued(void* data, Arguments... arguments) {
 }
 
 template <class Function>
-CUresult enqueue(Call& call, Function& function, void*& data, Function stand_in) {
+CUresult enqueue(Call& call, Function& function, void*& data, Function trampoline) {
   // A captured function may run any number of times, so it can have no record of its own.
   if (capture::is_capturing(call.stream())) return call.forward();
   data = new Queued<Function>{function, data, key_of(call.stream()), managed::HostFunction(call)};
-  function = stand_in;
+  function = trampoline;
   const CUresult result = call.forward();
   if (result != CUDA_SUCCESS) {
     std::unique_ptr<Queued<Function>>(static_cast<Queued<Function>*>(data))->in_model.finish(false);

@@ -1,4 +1,4 @@
-// Host functions, stream callbacks and host nodes go to the driver behind the gate's stand-ins.
+// Host functions, stream callbacks and host nodes go to the driver behind the gate's trampolines.
 #pragma once
 
 #include <optional>

@@ -23,9 +23,10 @@ std::string action(const char* protection) {
   return protecting() ? protection : "none: CUGUARD_ON_FINDING is report";
 }
 
-// A note is not printed by default, but here it may be the last word before a crash.
-std::optional<Severity> shutdown_severity() {
-  return protecting() ? std::nullopt : std::optional(Severity::warning);
+// A note is not printed by default. But the host counts on queued work having run once it has
+// synchronized, and without protection the finding may be the last word before a crash.
+std::optional<Severity> shutdown_severity(bool is_queued_work) {
+  return protecting() && !is_queued_work ? std::nullopt : std::optional(Severity::warning);
 }
 
 LabelledMoment history(const RunningCallback& callback) {
@@ -52,7 +53,7 @@ Finding after_shutdown(const RunningCallback& callback) {
                                                    : base_name(origin.path)),
       action("callback withheld"),
       {},
-      shutdown_severity()};
+      shutdown_severity(callback.is_queued_work)};
   // A closure has no name, so its place is where it was handed over.
   if (const Moment& definition = callback.callee->definition) {
     finding.stacks.push_back({"callback", definition});
@@ -91,13 +92,13 @@ void report_late_arrival(const RunningCallback& callback, Arrival arrival) {
   });
 }
 
-void report_gil_request_after_shutdown(const char* what) {
+void report_gil_request_after_shutdown(const char* what, bool is_queued_work) {
   say([&] {
     return Finding{Check::teardown_after_shutdown,
                    fmt::format("a {} asked for the GIL after Python had shut down", what),
                    action("the rest of it was skipped; what it held is left to the system"),
                    {{"asked", Moment::now()}},
-                   shutdown_severity()};
+                   shutdown_severity(is_queued_work)};
   });
 }
 
@@ -125,10 +126,6 @@ void report_stall_in_driver(const Activity& callback, const Activity& wait, cons
         "none: both threads go on waiting",
         {{"callback", Moment::of_thread(callback.tid)}, {"waiting", Moment::of_thread(wait.tid)}}};
   });
-}
-
-void report_stall_at_shutdown(const Activity& callback, Seconds duration) {
-  report_stall_here(callback, duration, "Python's shutdown", "the shutdown goes on without it");
 }
 
 void report_stall_at_unload(const Activity& callback, Seconds duration) {

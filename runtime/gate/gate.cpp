@@ -8,10 +8,10 @@
 #include "runtime/gate/activity.hpp"
 #include "runtime/gate/callback.hpp"
 #include "runtime/gate/findings.hpp"
-#include "runtime/gate/gil_trap.hpp"
-#include "runtime/gate/interpreter.hpp"
+#include "runtime/gate/shutdown.hpp"
 #include "runtime/gate/unloading.hpp"
 #include "runtime/process_state.hpp"
+#include "runtime/python/lifecycle.hpp"
 #include "runtime/settings.hpp"
 
 namespace cuguard::gate {
@@ -34,24 +34,24 @@ Arrival run_if_in_time(const RunningCallback& callback, absl::FunctionRef<void()
   const absl::Cleanup finish = [activity] {
     if (activity != nullptr) activity->end();
   };
-  const PythonApi* python = python_api;
-  const bool late = python != nullptr && interpreter_phase(*python) != Phase::open;
+  const python::Api* api = python::bound_api;
+  const bool late = api != nullptr && python::current_phase(*api) != python::Phase::open;
   if (callback.callee != nullptr) {
     const Origin* origin = callback.callee->origin;
     const Arrival arrival = judge_arrival({
         .kind = origin->kind,
         .library_is_gone = origin->mapping != Mapping::present && !is_being_closed_here(*origin),
-        .interpreter_was_replaced =
-            belongs_to_python(origin->kind) && origin->interpreter_life != interpreter_life(),
-        .gil_is_out_of_reach = late && !keeps_gil_access(*python),
+        .interpreter_was_replaced = belongs_to_python(origin->kind) &&
+                                    origin->interpreter_life != python::interpreter_life(),
+        .gil_is_out_of_reach = late && !python::keeps_gil_access(*api),
         .is_queued_work = callback.is_queued_work,
     });
     if (arrival != Arrival::in_time) return arrival;
   }
-  if (python == nullptr) {
+  if (api == nullptr) {
     call();
   } else {
-    run_trapped(*python, {callback.what, activity, late}, call);
+    run_under_gil_trap(*api, {callback.what, activity, late, callback.is_queued_work}, call);
   }
   return Arrival::in_time;
 }

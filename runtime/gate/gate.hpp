@@ -23,7 +23,7 @@ Destructor admit_destructor(CUhostFn function, void* data);
 void run_destructor(const Destructor& destructor, const Moment& created);
 
 // What to give the driver in place of the host's function. The data argument is not touched and
-// nothing needs freeing, so the stand-in may be captured, cloned and run any number of times.
+// nothing needs freeing, so the trampoline may be captured, cloned and run any number of times.
 CUhostFn guard_host_function(CUhostFn function);
 CUstreamCallback guard_stream_callback(CUstreamCallback callback);
 // The host's own function, for a query. Any other pointer comes back as it is.

@@ -6,11 +6,11 @@
 #include <mutex>
 #include <unordered_map>
 
-#include "runtime/gate/gil_trap.hpp"
-#include "runtime/gate/interpreter.hpp"
 #include "runtime/os/imports.hpp"
 #include "runtime/os/process.hpp"
 #include "runtime/process_state.hpp"
+#include "runtime/python/gil_trap.hpp"
+#include "runtime/python/lifecycle.hpp"
 #include "runtime/race_detector.hpp"
 
 namespace cuguard::gate {
@@ -31,7 +31,7 @@ struct Origins {
 
 bool is_current(const Origin& origin) {
   return origin.mapping != Mapping::gone &&
-         (!belongs_to_python(origin.kind) || origin.interpreter_life == interpreter_life());
+         (!belongs_to_python(origin.kind) || origin.interpreter_life == python::interpreter_life());
 }
 
 std::atomic<Callee*>& recent_slot(Origins& state, const void* function) {
@@ -40,22 +40,23 @@ std::atomic<Callee*>& recent_slot(Origins& state, const void* function) {
 }
 
 std::unique_ptr<Origin> examine(const std::optional<os::Module>& module) {
-  const PythonApi* python = look_for_python();
-  if (python != nullptr) watch_interpreter(*python);
-  CodeFacts facts{.python_is_loaded = python != nullptr, .in_a_module = module.has_value()};
+  python::discover();
+  const python::Api* api = python::bound_api;
+  if (api != nullptr) python::watch_interpreter(*api);
+  CodeFacts facts{.python_is_loaded = api != nullptr, .in_a_module = module.has_value()};
   auto origin = std::make_unique<Origin>();
   if (module) {
     origin->path = module->path;
     origin->module = *module;
     origin->module.path = origin->path.c_str();
   }
-  if (module && python != nullptr) {
+  if (module && api != nullptr) {
     facts.imports_python = os::imports_name_starting(*module, "Py");
     facts.defines_python_module = os::exports_name_starting(*module, "PyInit") ||
                                   os::exports_name_starting(*module, "PyModExport");
   }
   origin->kind = classify_code(facts);
-  origin->interpreter_life = interpreter_life();
+  origin->interpreter_life = python::interpreter_life();
   return origin;
 }
 
@@ -96,9 +97,9 @@ Callee* find_or_add_callee(Origins& state, const void* function) {
   }
   Origin& origin = find_or_add_origin(state, function);
   // So that a callback which waits for the GIL can be told from one that is merely slow.
-  const PythonApi* python = python_api;
-  if (python != nullptr && origin.kind != CodeKind::native && origin.kind != CodeKind::closure) {
-    trap_gil_in(origin.module, *python);
+  const python::Api* api = python::bound_api;
+  if (api != nullptr && origin.kind != CodeKind::native && origin.kind != CodeKind::closure) {
+    python::trap_gil_in(origin.module, *api);
   }
   const Moment definition = origin.module.end != 0 ? Moment::of_function(function) : Moment{};
   const Moment now = Moment::remember();
@@ -126,7 +127,7 @@ Callee* find_or_add_callee(Origins& state, const void* function) {
 }  // namespace
 
 Callee* callee_for(const void* function) {
-  if (const PythonApi* python = python_api) watch_interpreter(*python);
+  if (const python::Api* api = python::bound_api) python::watch_interpreter(*api);
   if (auto* state = existing_process_state<Origins>()) {
     Callee* recent = recent_slot(*state, function).load(std::memory_order_acquire);
     if (recent != nullptr && recent->function == function && is_current(*recent->origin)) {

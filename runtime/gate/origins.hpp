@@ -37,7 +37,7 @@ struct Callee {
   Origin* origin = nullptr;
   Moment definition;  // taken at once: it cannot be after an unload. Empty for a closure
   Moment first_seen;
-  std::array<std::atomic<void*>, 2> stand_in{};  // as a host function, and as a stream callback
+  std::array<std::atomic<void*>, 2> trampoline{};  // as a host function, and as a stream callback
 };
 
 // Takes no lock for a function seen lately. Null when memory has run out.

@@ -4,10 +4,10 @@
 
 #include <absl/cleanup/cleanup.h>
 
-#include "runtime/gate/gil_trap.hpp"
-#include "runtime/gate/interpreter.hpp"
 #include "runtime/gate/origins.hpp"
+#include "runtime/gate/shutdown.hpp"
 #include "runtime/process_state.hpp"
+#include "runtime/python/lifecycle.hpp"
 
 namespace cuguard::gate {
 namespace {
@@ -25,14 +25,15 @@ Activity* announce(const void* destructor, const void* module) try {
 
 void run_thread_local_destructor(void (*destructor)(void*), void* object, const void* module) {
   // Nobody has looked for Python in a process that does not use CUDA.
-  const PythonApi* python = python_api;
-  if (python == nullptr) return destructor(object);
+  const python::Api* api = python::bound_api;
+  if (api == nullptr) return destructor(object);
   Activity* activity = announce(reinterpret_cast<const void*>(destructor), module);
   const absl::Cleanup finish = [activity] {
     if (activity != nullptr) activity->end();
   };
-  const bool late = interpreter_phase(*python) != Phase::open;
-  run_trapped(*python, {"thread-local destructor", activity, late}, [&] { destructor(object); });
+  const bool late = python::current_phase(*api) != python::Phase::open;
+  run_under_gil_trap(*api, {"thread-local destructor", activity, late},
+                     [&] { destructor(object); });
 }
 
 }  // namespace cuguard::gate

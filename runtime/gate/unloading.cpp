@@ -5,9 +5,9 @@
 
 #include "runtime/gate/activity.hpp"
 #include "runtime/gate/findings.hpp"
-#include "runtime/gate/interpreter.hpp"
 #include "runtime/os/process.hpp"
 #include "runtime/process_state.hpp"
+#include "runtime/python/lifecycle.hpp"
 #include "runtime/settings.hpp"
 
 namespace cuguard::gate {
@@ -77,9 +77,7 @@ Unloading* Unloading::current() { return on_this_thread; }
 
 void Unloading::note_finalized(const void* address) try {
   const os::KeepLastError keep;
-  if (python_api != nullptr) {
-    if (const auto module = os::module_of(address)) forget_interpreter_in(*module);
-  }
+  python::forget_interpreter_at(address);
   for (Origin* origin : mapped_origins()) {
     if (!origin->module.contains(address)) continue;
     leaving_.reserve(leaving_.size() + 1);

@@ -14,9 +14,9 @@
 #include "runtime/os/threads.hpp"
 #include "runtime/os/unwind.hpp"
 #include "runtime/process_state.hpp"
+#include "runtime/python/frames.hpp"
 #include "runtime/report/ledger.hpp"
 #include "runtime/report/log.hpp"
-#include "runtime/report/python_frames.hpp"
 #include "runtime/settings.hpp"
 
 namespace cuguard {

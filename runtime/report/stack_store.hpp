@@ -11,8 +11,8 @@
 #include <vector>
 
 #include "runtime/os/symbols.hpp"
+#include "runtime/python/frames.hpp"
 #include "runtime/report/moment.hpp"
-#include "runtime/report/python_frames.hpp"
 
 namespace cuguard {
 

@@ -43,7 +43,8 @@ def test_destructor_on_the_drivers_thread(kind, when, survives):
 @pytest.mark.parametrize("role", ["destructor", "host_function", "host_node", "stream_callback"])
 def test_every_kind_of_callback(role, when, survives, fails_bare):
     fails_bare(f"late on_driver_thread extension {when} {role}")
-    survives(f"late on_driver_thread extension {when} {role}", ["driver alive"], WITHHELD)
+    result = survives(f"late on_driver_thread extension {when} {role}", ["driver alive"], WITHHELD)
+    assert result.findings[0]["severity"] == ("note" if role == "destructor" else "warning")
     survives(f"late on_driver_thread extension atexit {role}", ["ran", "driver alive"])
 
 
@@ -77,9 +78,8 @@ def test_emptying_atexit_is_not_a_shutdown(meddling, python, survives):
 
 
 @pytest.mark.fake_only  # at exit the real driver may wait for its thread, with or without cuguard
-def test_the_wait_at_shutdown_is_bounded(survives):
-    env = {"CUGUARD_SYNC_TIMEOUT": "1"}
-    survives("late start_waiting_callback", [], ["callback-stalled"], env=env)
+def test_a_blocked_callback_does_not_hold_up_the_exit(python, survives):
+    survives("late start_waiting_callback", [], [], python, {"CUGUARD_SYNC_TIMEOUT": "600"})
 
 
 def test_a_forked_child_does_not_wait_for_its_parents_callback(survives):
@@ -115,7 +115,13 @@ def test_racing_shutdowns(python, run_guarded, host, size):
 
     def outcome(seed):
         result = run_guarded(host(f"racing {seed}", python), env, timeout=20)
-        return seed, (result.returncode, result.stdout, result.stderr, result.checks)
+        # The host functions that lose the race are reported.
+        others = [
+            finding
+            for finding in result.findings
+            if finding["check"] not in WITHHELD or "a host function" not in finding["message"]
+        ]
+        return seed, (result.returncode, result.stdout, result.stderr, others)
 
     with ThreadPoolExecutor(2) as pool:
         outcomes = dict(pool.map(outcome, range(size(16, 1000))))

@@ -32,6 +32,6 @@ def test_a_library_or_its_dependency_may_finish_its_callbacks_while_it_closes(
     survives(f"unloading cleans_up_after_itself {library} {how}", ["ran", "mapped: False"])
 
 
-def test_functions_beyond_the_last_stand_in_still_run(survives):
+def test_functions_beyond_the_last_trampoline_still_run(survives):
     result = survives("unloading many_functions", ["True"])
     assert len(result.troubles) == 1

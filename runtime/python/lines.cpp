@@ -1,4 +1,4 @@
-#include "runtime/report/python_lines.hpp"
+#include "runtime/python/lines.hpp"
 
 namespace cuguard::python {
 namespace {

@@ -8,7 +8,7 @@
 #include <cstdint>
 #include <span>
 
-#include "runtime/os/unwind.hpp"
+#include "runtime/python/api.hpp"
 #include "runtime/word_hash.hpp"
 
 namespace cuguard::python {
@@ -20,9 +20,6 @@ struct Frame {
   int line;
 };
 
-// Looks for an interpreter among the loaded modules. Returns whether the answer has changed.
-bool discover();
-
 // This thread's PyThreadState, or null. Async-signal-safe.
 const void* thread_state();
 
@@ -31,6 +28,8 @@ void protect_frames_of(std::uint32_t tid);
 
 // For finalization, once the gate has closed and before other threads lose their state.
 void wait_for_frame_readers();
+// For a forked child, in which the readers do not exist.
+void forget_frame_readers();
 
 // Async-signal-safe. The thread must be this one, or be waiting for this one.
 class FrameReader {
@@ -45,7 +44,7 @@ class FrameReader {
   std::size_t copy(std::span<Frame> frames) const;
 
  private:
-  const struct Interpreter* interpreter_ = nullptr;
+  const Api* api_ = nullptr;
   const void* state_ = nullptr;
   std::atomic<int>* readers_ = nullptr;
 };

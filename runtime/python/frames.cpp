@@ -1,80 +1,23 @@
-#include "runtime/report/python_frames.hpp"
+#include "runtime/python/frames.hpp"
 
-#include <algorithm>
-#include <charconv>
 #include <cstring>
-#include <memory>
-#include <string_view>
 #include <thread>
 
-#include "runtime/gate/interpreter.hpp"
 #include "runtime/os/threads.hpp"
-#include "runtime/report/python_layout.hpp"
-#include "runtime/report/python_lines.hpp"
+#include "runtime/python/lifecycle.hpp"
+#include "runtime/python/lines.hpp"
 
 namespace cuguard::python {
-
-struct Interpreter {
-  const gate::PythonApi* api = nullptr;
-  const Layout* layout = nullptr;  // null for a version that is not known
-  os::AddressRange code;
-  const void* code_type = nullptr;
-  // Both only read their string.
-  std::ptrdiff_t (*string_length)(const void*) = nullptr;
-  char32_t (*string_character)(const void*, std::ptrdiff_t) = nullptr;
-};
 
 namespace {
 
 using Object = const std::uint8_t*;
-
-constinit std::atomic<const Interpreter*> discovered{nullptr};
 
 // Spread out, so that threads seldom write to the same cache line.
 struct alignas(64) ReaderCount {
   std::atomic<int> count{0};
 };
 constinit std::array<ReaderCount, 64> reader_counts;
-
-const Interpreter* usable_interpreter() {
-  const Interpreter* found = discovered.load(std::memory_order_acquire);
-  const bool usable =
-      found != nullptr && found->layout != nullptr && found->api == gate::python_api;
-  return usable ? found : nullptr;
-}
-
-const Layout* find_layout(std::string_view version, bool free_threaded) {
-  if (!version.starts_with("3.") || sizeof(void*) != 8) return nullptr;
-  // An alpha or beta may not have its version's final layout.
-  const std::string_view number = version.substr(0, version.find(' '));
-  if (number.find_first_of("ab") != number.npos) return nullptr;
-  int minor = 0;
-  std::from_chars(number.data() + 2, number.data() + number.size(), minor);
-  const auto found = std::ranges::find_if(layouts, [&](const Layout& layout) {
-    return layout.minor == minor && layout.free_threaded == free_threaded;
-  });
-  return found == layouts.end() ? nullptr : &*found;
-}
-
-Interpreter examine(const gate::PythonApi& api) {
-  Interpreter found{.api = &api};
-  const auto module = os::module_of(reinterpret_cast<const void*>(api.is_initialized));
-  if (!module) return found;
-  const auto bind = [&]<class Pointer>(Pointer& pointer, const char* name) {
-    pointer = reinterpret_cast<Pointer>(os::find_export(*module, name));
-    return pointer != nullptr;
-  };
-  found.code = {module->begin, module->end};
-  found.code_type = os::find_export("PyCode_Type");  // the executable may hold the copy in use
-  const char* (*version)() = nullptr;
-  const bool longer_headers = os::find_export(*module, "_Py_PrintReferenceAddresses") != nullptr;
-  if (!longer_headers && bind(version, "Py_GetVersion") &&
-      bind(found.string_length, "PyUnicode_GetLength") &&
-      bind(found.string_character, "PyUnicode_ReadChar")) {
-    found.layout = find_layout(version(), api.free_threaded);
-  }
-  return found;
-}
 
 template <class Value = Object>
 Value field(Object object, std::ptrdiff_t offset) {
@@ -160,25 +103,24 @@ void identify(const Position& position, WordHash& hash) {
 
 // One for each layout, so that its offsets are constants.
 template <std::size_t index = 0>
-[[gnu::flatten]] std::size_t hash_frames(const Interpreter& interpreter, const void* state,
-                                         std::size_t depth, WordHash& hash) {
+[[gnu::flatten]] std::size_t hash_frames(const Api& api, const void* state, std::size_t depth,
+                                         WordHash& hash) {
   if constexpr (index + 1 < layouts.size()) {
-    if (interpreter.layout != &layouts[index])
-      return hash_frames<index + 1>(interpreter, state, depth, hash);
+    if (api.layout != &layouts[index]) return hash_frames<index + 1>(api, state, depth, hash);
   }
   WordHash in_register = hash;
   const std::size_t count =
-      walk(layouts[index], interpreter.code_type, state, depth,
+      walk(layouts[index], api.code_type, state, depth,
            [&](std::size_t, const Position& position) { identify(position, in_register); });
   hash = in_register;
   return count;
 }
 
-void copy_string(const Interpreter& interpreter, Object string, std::span<char> utf8) {
-  const std::ptrdiff_t length = interpreter.string_length(string);
+void copy_string(const Api& api, Object string, std::span<char> utf8) {
+  const std::ptrdiff_t length = api.string_length(string);
   std::size_t size = 0;
   for (std::ptrdiff_t i = 0; i < length && size + 5 <= utf8.size(); ++i) {
-    const char32_t code = interpreter.string_character(string, i);
+    const char32_t code = api.string_character(string, i);
     // Python keeps a file name's undecodable bytes as these surrogates.
     const bool raw_byte = code < 0x80 || (code >= 0xdc80 && code <= 0xdcff);
     int following = raw_byte ? 0 : code < 0x800 ? 1 : code < 0x10000 ? 2 : 3;
@@ -189,38 +131,24 @@ void copy_string(const Interpreter& interpreter, Object string, std::span<char> 
 }
 
 // Once the gate has closed, only the finalizing thread's state is sure to last.
-bool state_is_alive(const gate::PythonApi& api, std::uint32_t tid) {
-  if (gate::interpreter_phase(api) != gate::Phase::closed) return true;
+bool state_is_alive(const Api& api, std::uint32_t tid) {
+  if (current_phase(api) != Phase::closed) return true;
   const bool own = tid == os::thread_id();
   return (own && api.is_attached()) ||
-         (tid == os::first_thread_id() && (!own || gate::keeps_gil_access(api)));
+         (tid == os::first_thread_id() && (!own || keeps_gil_access(api)));
 }
 
 }  // namespace
 
-bool discover() {
-  const gate::PythonApi* api = gate::look_for_python();
-  const Interpreter* known = discovered;
-  if (api == nullptr || (known != nullptr && known->api == api)) return false;
-  auto fresh = std::make_unique<Interpreter>(examine(*api));
-  if (!discovered.compare_exchange_strong(known, fresh.get())) return true;
-  if (known == nullptr) {
-    os::run_in_forked_child([] {
-      for (ReaderCount& readers : reader_counts) readers.count = 0;
-    });
-  }
-  return fresh.release() != nullptr;
-}
-
 const void* thread_state() {
-  const Interpreter* interpreter = usable_interpreter();
-  return interpreter != nullptr ? interpreter->api->own_thread_state() : nullptr;
+  const Api* api = bound_api;
+  return api != nullptr ? api->own_thread_state() : nullptr;
 }
 
 void protect_frames_of(std::uint32_t tid) {
   // The first thread is the one that finalizes, so a program without others is left untouched.
-  const gate::PythonApi* api = gate::python_api;
-  if (api != nullptr && tid != os::first_thread_id()) gate::watch_interpreter(*api);
+  const Api* api = bound_api;
+  if (api != nullptr && tid != os::first_thread_id()) watch_interpreter(*api);
 }
 
 void wait_for_frame_readers() {
@@ -229,19 +157,23 @@ void wait_for_frame_readers() {
   }
 }
 
+void forget_frame_readers() {
+  for (ReaderCount& readers : reader_counts) readers.count = 0;
+}
+
 FrameReader::FrameReader(const void* state, std::uint32_t tid) {
-  const Interpreter* interpreter = state != nullptr ? usable_interpreter() : nullptr;
-  if (interpreter == nullptr) return;
+  const Api* api = bound_api;
+  if (api == nullptr || state == nullptr || api->code_type == nullptr) return;
   // Counted before the check: either this sees the gate closed, or finalization sees the count.
   // Those that come later are not counted, so finalization cannot be kept waiting. Nor is the
   // first thread on its own frames, as it is the one that finalizes.
   const bool is_finalizer = tid == os::thread_id() && tid == os::first_thread_id();
-  if (!is_finalizer && gate::interpreter_phase(*interpreter->api) != gate::Phase::closed) {
+  if (!is_finalizer && current_phase(*api) != Phase::closed) {
     readers_ = &reader_counts[tid % reader_counts.size()].count;
     ++*readers_;
   }
-  if (!state_is_alive(*interpreter->api, tid)) return;
-  interpreter_ = interpreter;
+  if (!state_is_alive(*api, tid)) return;
+  api_ = api;
   state_ = state;
 }
 
@@ -250,23 +182,23 @@ FrameReader::~FrameReader() {
 }
 
 std::size_t FrameReader::add_to(WordHash& hash, std::size_t depth) const {
-  return interpreter_ != nullptr ? hash_frames(*interpreter_, state_, depth, hash) : 0;
+  return api_ != nullptr ? hash_frames(*api_, state_, depth, hash) : 0;
 }
 
 std::size_t FrameReader::copy(std::span<Frame> frames) const {
-  if (interpreter_ == nullptr) return 0;
-  return walk(*interpreter_->layout, interpreter_->code_type, state_, frames.size(),
+  if (api_ == nullptr) return 0;
+  return walk(*api_->layout, api_->code_type, state_, frames.size(),
               [&](std::size_t i, const Position& position) {
-                copy_string(*interpreter_, position.name(), frames[i].function);
-                copy_string(*interpreter_, position.file(), frames[i].file);
+                copy_string(*api_, position.name(), frames[i].function);
+                copy_string(*api_, position.file(), frames[i].file);
                 frames[i].line = line_at(position.layout.minor, position.line_table(),
                                          position.first_line(), position.byte_offset);
               });
 }
 
 os::AddressRange interpreter_code() {
-  const Interpreter* interpreter = usable_interpreter();
-  return interpreter != nullptr ? interpreter->code : os::AddressRange{};
+  const Api* api = bound_api;
+  return api != nullptr ? api->code : os::AddressRange{};
 }
 
 }  // namespace cuguard::python

@@ -1,11 +1,15 @@
-// The few CPython functions that the gate calls, found in the running process (3.9 and later).
+// The CPython in this process: the functions that cuguard calls, and the layout of its structures.
 #pragma once
 
 #include <atomic>
+#include <cstddef>
 
-namespace cuguard::gate {
+#include "runtime/os/unwind.hpp"
+#include "runtime/python/layout.hpp"
 
-struct PythonApi {
+namespace cuguard::python {
+
+struct Api {
   using Object = void;
   struct MethodDefinition {
     const char* name;
@@ -14,7 +18,9 @@ struct PythonApi {
     const char* documentation;
   };
 
-  bool free_threaded = false;
+  const Layout* layout = nullptr;
+  os::AddressRange code;
+  const void* code_type = nullptr;  // null if frames cannot be read
 
   // Callable without the GIL, also after Py_Finalize.
   int (*is_initialized)();
@@ -24,6 +30,8 @@ struct PythonApi {
   unsigned long (*thread_identifier)();
 
   // Callable without the GIL while the interpreter runs.
+  std::ptrdiff_t (*string_length)(const Object*);
+  char32_t (*string_character)(const Object*, std::ptrdiff_t);
   int (*add_pending_call)(int (*)(void*), void*);
   int (*ensure_gil)();
   void* (*new_thread_state)(void*);
@@ -61,10 +69,12 @@ struct PythonApi {
   }
 };
 
-// Null until look_for_python() has found one, and again once its library is closed.
-extern constinit std::atomic<const PythonApi*> python_api;
+// Null until discover() has found a Python, and again once its library is closed. A version that
+// is not in `layouts` is never bound, so cuguard treats its process as one without Python.
+extern constinit std::atomic<const Api*> bound_api;
 
-// Walks the loaded modules unless Python has been found already. Throws std::bad_alloc.
-const PythonApi* look_for_python();
+// Searches the loaded modules unless Python is bound already. Returns whether it has just been
+// bound. Throws std::bad_alloc.
+bool discover();
 
-}  // namespace cuguard::gate
+}  // namespace cuguard::python

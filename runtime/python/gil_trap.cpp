@@ -1,4 +1,4 @@
-#include "runtime/gate/gil_trap.hpp"
+#include "runtime/python/gil_trap.hpp"
 
 #include <array>
 #include <csetjmp>
@@ -6,12 +6,10 @@
 
 #include <absl/cleanup/cleanup.h>
 
-#include "runtime/gate/findings.hpp"
-#include "runtime/gate/interpreter.hpp"
 #include "runtime/os/imports.hpp"
-#include "runtime/settings.hpp"
+#include "runtime/python/lifecycle.hpp"
 
-namespace cuguard::gate {
+namespace cuguard::python {
 namespace {
 
 struct Trap {
@@ -24,19 +22,18 @@ constinit thread_local Trap* innermost = nullptr;
 constinit std::atomic<std::uint32_t> lives_trapped{0};
 
 void count_claim(int change) {
-  if (innermost != nullptr && innermost->run->activity != nullptr) {
-    innermost->run->activity->gil_claims += change;
+  if (innermost != nullptr && innermost->run->gil_claims != nullptr) {
+    *innermost->run->gil_claims += change;
   }
 }
 
-const PythonApi& leave_if_too_late() {
-  const PythonApi& python = *python_api;
+const Api& leave_if_too_late() {
+  const Api& python = *bound_api;
   if (innermost == nullptr || !innermost->may_jump) return python;
-  const Phase phase = interpreter_phase(python);
+  const Phase phase = current_phase(python);
   const bool too_late = innermost->run->began_late ? phase != Phase::open : phase == Phase::closed;
   if (!too_late || keeps_gil_access(python)) return python;
-  report_gil_request_after_shutdown(innermost->run->what);
-  if (protecting()) std::longjmp(innermost->exit, 1);
+  if (innermost->run->should_abandon()) std::longjmp(innermost->exit, 1);
   innermost->may_jump = false;
   return python;
 }
@@ -47,7 +44,7 @@ int ensure_gil() {
 }
 
 void release_gil(int state) {
-  python_api.load()->release_gil(state);
+  bound_api.load()->release_gil(state);
   count_claim(-1);
 }
 
@@ -55,14 +52,14 @@ void* new_thread_state(void* interpreter) {
   return leave_if_too_late().new_thread_state(interpreter);
 }
 
-template <auto PythonApi::* attach>
+template <auto Api::* attach>
 void attach_thread(void* thread_state) {
   count_claim(+1);
   (leave_if_too_late().*attach)(thread_state);
   count_claim(-1);
 }
 
-auto redirections(const PythonApi& python) {
+auto redirections(const Api& python) {
   const auto redirect = []<class Function>(const char* name, Function* from, Function* to) {
     return os::Redirection{name, reinterpret_cast<void*>(from), reinterpret_cast<void*>(to)};
   };
@@ -70,20 +67,18 @@ auto redirections(const PythonApi& python) {
       redirect("PyGILState_Ensure", python.ensure_gil, ensure_gil),
       redirect("PyGILState_Release", python.release_gil, release_gil),
       redirect("PyThreadState_New", python.new_thread_state, new_thread_state),
-      redirect("PyEval_AcquireThread", python.acquire_thread,
-               attach_thread<&PythonApi::acquire_thread>),
-      redirect("PyEval_RestoreThread", python.restore_thread,
-               attach_thread<&PythonApi::restore_thread>),
+      redirect("PyEval_AcquireThread", python.acquire_thread, attach_thread<&Api::acquire_thread>),
+      redirect("PyEval_RestoreThread", python.restore_thread, attach_thread<&Api::restore_thread>),
   };
 }
 
 }  // namespace
 
-void trap_gil_in(const os::Module& module, const PythonApi& python) {
+void trap_gil_in(const os::Module& module, const Api& python) {
   os::redirect_imports(module, redirections(python));
 }
 
-void trap_gil_everywhere(const PythonApi& python) {
+void trap_gil_everywhere(const Api& python) {
   // Racing threads each do the work, since none may go on before it is complete.
   const std::uint32_t lives = interpreter_life() + 1;
   if (lives_trapped == lives) return;
@@ -91,18 +86,14 @@ void trap_gil_everywhere(const PythonApi& python) {
   lives_trapped = lives;
 }
 
-void run_trapped(const PythonApi& python, const TrappedRun& run, absl::FunctionRef<void()> code) {
+void run_trapped(const Api& python, const TrappedRun& run, absl::FunctionRef<void()> code) {
   if (run.began_late) trap_gil_everywhere(python);
   Trap trap;
   trap.run = &run;
   // A caller that holds the GIL expects to hold it afterwards, which a jump cannot promise.
-  const void* own_state = python.own_thread_state();
-  trap.may_jump = own_state == nullptr || own_state != python.current_thread_state();
-  if (own_state == nullptr && run.activity != nullptr) {
-    run.activity->foreign_thread.store(python.thread_identifier(), std::memory_order_relaxed);
-  }
+  trap.may_jump = !python.is_attached();
   const absl::Cleanup restore = [outer = std::exchange(innermost, &trap)] { innermost = outer; };
   if (setjmp(trap.exit) == 0) code();
 }
 
-}  // namespace cuguard::gate
+}  // namespace cuguard::python

@@ -16,10 +16,10 @@ namespace cuguard::gate {
 namespace {
 
 template <class Function, std::size_t size>
-class StandIns;
+class Trampolines;
 
 template <class... Arguments, std::size_t size>
-class StandIns<void (*)(Arguments...), size> {
+class Trampolines<void (*)(Arguments...), size> {
   using Function = void (*)(Arguments...);
 
  public:
@@ -27,8 +27,8 @@ class StandIns<void (*)(Arguments...), size> {
     if (function == nullptr) return nullptr;
     Callee* callee = callee_for(reinterpret_cast<const void*>(function));
     if (callee == nullptr) return function;
-    void* stand_in = callee->stand_in[is_host_function ? 0 : 1];
-    return stand_in != nullptr ? reinterpret_cast<Function>(stand_in) : bind(*callee, function);
+    void* trampoline = callee->trampoline[is_host_function ? 0 : 1];
+    return trampoline != nullptr ? reinterpret_cast<Function>(trampoline) : bind(*callee, function);
   }
 
   static Function unguard(Function function) {
@@ -66,27 +66,27 @@ class StandIns<void (*)(Arguments...), size> {
   }
 
   static Function bind(Callee& callee, Function function) {
-    // A stand-in that reached the host through a query without a hook stands for itself.
-    Function stand_in = function;
+    // A trampoline that reached the host through a query without a hook stands for itself.
+    Function trampoline = function;
     if (unguard(function) == function) {
       const std::size_t index = taken_++;
       if (index < size) {
         bound_[index] = &callee;
-        stand_in = entries()[index];
+        trampoline = entries()[index];
       } else if (index == size && settings().print_level == Severity::note) {
         report_trouble("too many distinct callback functions: further ones are not guarded");
       }
     }
-    callee.stand_in[is_host_function ? 0 : 1] = reinterpret_cast<void*>(stand_in);
-    return stand_in;
+    callee.trampoline[is_host_function ? 0 : 1] = reinterpret_cast<void*>(trampoline);
+    return trampoline;
   }
 
   static inline constinit std::array<std::atomic<const Callee*>, size> bound_{};
   static inline constinit std::atomic<std::size_t> taken_{0};
 };
 
-using HostFunctions = StandIns<CUhostFn, 2048>;
-using StreamCallbacks = StandIns<CUstreamCallback, 512>;
+using HostFunctions = Trampolines<CUhostFn, 2048>;
+using StreamCallbacks = Trampolines<CUstreamCallback, 512>;
 
 }  // namespace
 
