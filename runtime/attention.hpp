@@ -14,6 +14,7 @@ enum Reason : std::uint32_t {
   capture_failed_unseen_by_driver = 8,
   limited_device = 16,
   tracking_stopped = 32,
+  ordering_streams = 64,  // on with limited_device, and in sync mode 1
 };
 
 alignas(64) inline constinit std::atomic<std::uint32_t> reasons{not_started};

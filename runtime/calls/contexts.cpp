@@ -26,6 +26,7 @@ void record_context(CUcontext handle, CUdevice device, Origin origin, const Mome
   DRIVER(cuDeviceGetAttribute)(&concurrent, CU_DEVICE_ATTRIBUTE_CONCURRENT_MANAGED_ACCESS, device);
   const bool emulated = concurrent != 0 && settings().emulate_limited_managed;
   const bool limited = concurrent == 0 || emulated;
+  if (limited || settings().sync_mode == 1) attention::set(attention::ordering_streams, true);
   if (limited) attention::set(attention::limited_device, true);
 
   Registry registry;

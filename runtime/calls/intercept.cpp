@@ -82,7 +82,7 @@ CUresult run_handler(Call& call) {
 }
 
 CUresult run_with_model(Call& call) {
-  if (!attention::on(attention::limited_device)) return run_handler(call);
+  if (!attention::on(attention::ordering_streams)) return run_handler(call);
   return managed::observe(call, [&] { return run_handler(call); });
 }
 
@@ -138,7 +138,8 @@ CUresult intercept(std::span<const EntryPoint> table, const EntryPoint& entry, v
       if (reasons == 0 && entry.handler != nullptr) return entry.handler(call);
       if (reasons == attention::capturing && entry.handler == nullptr)
         return watch_and_forward(call);
-      if (reasons == attention::limited_device && entry.handler == nullptr)
+      if ((reasons & ~attention::limited_device) == attention::ordering_streams &&
+          entry.handler == nullptr)
         return observe_and_forward(call);
     }
     return run_through_layers(table, call, invocation.may_name_dead_handle);

@@ -27,7 +27,7 @@ namespace {
 // With whatever the sync mode, the managed-memory model and the captures add to it.
 [[gnu::noinline]] CUresult retire_stream_with_care(Call& call, CUstream stream) {
   const SyncOutcome sync = settings().sync_mode != 0 ? apply_sync_mode(stream) : SyncOutcome{};
-  if (attention::on(attention::limited_device)) managed::stream_destroyed(stream, call.moment());
+  if (attention::on(attention::ordering_streams)) managed::stream_destroyed(stream, call.moment());
   CUresult result = CUDA_SUCCESS;
   if (sync.unfinished && sync.unfinished->stream != nullptr) {
     const Death death = call.death();

@@ -12,7 +12,7 @@ constinit thread_local bool in_host_function = false;
 }  // namespace
 
 HostFunction::HostFunction(Call& call) {
-  if (!attention::on(attention::limited_device)) return;
+  if (!attention::on(attention::ordering_streams)) return;
   const Moment& moment = call.moment();
   with_running_timeline(call.stream(), [&](Model& model, Timeline& timeline) {
     model.timelines.take_place(timeline);

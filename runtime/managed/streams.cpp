@@ -29,7 +29,7 @@ void stream_destroyed(CUstream stream, const Moment& moment) {
 }
 
 void context_ended(CUcontext context) {
-  if (!attention::on(attention::limited_device)) return;
+  if (!attention::on(attention::ordering_streams)) return;
   const ChangingModel model;
   model->timelines.context_ended(context);
   auto& allocations = model->allocations();
