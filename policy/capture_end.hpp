@@ -9,6 +9,7 @@ namespace cuguard {
 struct CaptureFacts {
   bool invalid = false;    // the driver knows that it has failed
   bool cancelled = false;  // it must fail, though the driver knows nothing against it
+  bool withheld = false;   // it is over for the host, and was left open in the driver
   bool abandoned = false;  // its origin or context is going away
   bool unjoined = false;
   bool wrong_thread = false;  // the driver would not let this thread end it

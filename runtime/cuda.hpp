@@ -13,6 +13,7 @@ static_assert(CUDA_VERSION >= 13000, "cuguard is built with the headers of CUDA 
 struct CUDA_FABRIC_COPY_BATCH_OP_st;
 struct CUstreamCigCaptureParams_st;
 #if CUDA_VERSION < 13030
+constexpr auto CUDA_ERROR_GRAPH_RECAPTURE_FAILURE = static_cast<CUresult>(918);
 enum CUgraphRecaptureStatus : int;
 using CUgraphRecaptureCallback = CUresult (*)(void*, CUgraphNode, const CUgraphNodeParams*,
                                               const CUgraphNodeParams*, CUgraphRecaptureStatus);

@@ -22,7 +22,7 @@ bool is_capture_error(CUresult result) {
 std::optional<bool> is_invalid(Capture& capture) {
   {
     const Locked<Captures> captures;
-    if (capture.closing || capture.members[0].key != key_of(capture.origin)) return std::nullopt;
+    if (capture.closing || !capture.is_reachable()) return std::nullopt;
     ++capture.pollers;
   }
   const auto status = driver::capture_status(capture.origin);

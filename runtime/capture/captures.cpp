@@ -6,52 +6,21 @@
 #include "runtime/calls/contexts.hpp"
 
 namespace cuguard {
-namespace {
-
-std::uint32_t count_for(const Progress& progress, std::size_t index) {
-  return index < progress.size() ? progress[index] : 0;
-}
-
-}  // namespace
 
 std::string Member::name() const { return stream_name(stream, number); }
 
-std::string Capture::name() const { return "the capture on " + members[0].name(); }
-
-void Capture::add_operation(Member& fork) {
-  const auto index = static_cast<std::size_t>(&fork - members.data());
-  if (fork.progress.size() <= index) fork.progress.resize(index + 1);
-  ++fork.progress[index];
-}
-
-std::vector<const Member*> Capture::unjoined_forks() const {
-  std::vector<const Member*> forks;
-  for (std::size_t index = 1; index < members.size(); ++index) {
-    if (count_for(members[0].progress, index) < count_for(members[index].progress, index)) {
-      forks.push_back(&members[index]);
-    }
-  }
-  return forks;
-}
-
-std::vector<Captures::Place>::iterator Captures::place_of(StreamKey key) {
-  return std::ranges::lower_bound(members_, key, {}, &Place::key);
-}
+std::string Capture::name() const { return "the capture on " + stream_name(origin, origin_number); }
 
 std::pair<Capture*, Member*> Captures::member(StreamKey key) {
-  const auto place = place_of(key);
-  if (place == members_.end() || place->key != key) return {};
-  return {place->capture, &place->capture->members[place->index]};
+  const auto found = members_.find(key);
+  if (found == members_.end()) return {};
+  const auto [capture, index] = found->second;
+  return {capture, &capture->members[index]};
 }
 
 void Captures::admit_newest_member(Capture& capture) {
-  const StreamKey key = capture.members.back().key;
-  members_.insert(place_of(key), {key, &capture, capture.members.size() - 1});
+  members_[capture.members.back().key] = {&capture, capture.members.size() - 1};
   era.store(era + 1, std::memory_order_relaxed);
-}
-
-void Captures::leave(StreamKey key) {
-  if (member(key).first != nullptr) members_.erase(place_of(key));
 }
 
 CapturePtr Captures::share(const Capture* capture) const {
@@ -60,17 +29,21 @@ CapturePtr Captures::share(const Capture* capture) const {
 }
 
 void Captures::begin(CapturePtr capture) {
-  const StreamKey key = capture->members[0].key;
   // The driver would not have begun had it still been running an earlier capture there.
-  if (const CapturePtr stale = share(member(key).first)) end(*stale);
+  if (const CapturePtr stale = share(member(capture->origin_key).first)) end(*stale);
   all_.push_back(std::move(capture));
   admit_newest_member(*all_.back());
   attention::set(attention::capturing, true);
 }
 
 void Captures::end(const Capture& capture) {
-  std::erase_if(members_, [&](const Place& place) { return place.capture == &capture; });
-  std::erase_if(events_, [&](const auto& entry) { return entry.second.capture == &capture; });
+  // A stream's or an event's address may have gone on to another capture.
+  const auto erase_own = [&](auto& map, auto key) {
+    const auto found = map.find(key);
+    if (found != map.end() && found->second.capture == &capture) map.erase(found);
+  };
+  for (const Member& each : capture.members) erase_own(members_, each.key);
+  for (CUevent event : capture.events) erase_own(events_, event);
   std::erase_if(all_, [&](const CapturePtr& each) { return each.get() == &capture; });
   if (!all_.empty()) return;
   attention::set(attention::capturing, false);
@@ -79,7 +52,8 @@ void Captures::end(const Capture& capture) {
 
 void Captures::record_event(CUevent event, StreamKey key) {
   if (const auto [capture, recorder] = member(key); capture != nullptr) {
-    events_[event] = {capture, recorder->progress};
+    capture->events.push_back(event);
+    events_[event] = {capture, capture->order.record(capture->index_of(*recorder))};
   } else {
     events_.erase(event);
   }
@@ -94,14 +68,9 @@ void Captures::fork(CUevent event, Member stream) {
 
 void Captures::wait_for_event(CUevent event, StreamKey key) {
   const auto found = events_.find(event);
-  Member* waiter = member(key).second;
-  if (found == events_.end() || waiter == nullptr) return;
-  const Progress& recorded = found->second.progress;
-  Progress& progress = waiter->progress;
-  progress.resize(std::max(progress.size(), recorded.size()));
-  for (std::size_t index = 0; index < recorded.size(); ++index) {
-    progress[index] = std::max(progress[index], recorded[index]);
-  }
+  const auto [capture, waiter] = member(key);
+  if (found == events_.end() || found->second.capture != capture) return;
+  capture->order.wait(capture->index_of(*waiter), found->second.point);
 }
 
 bool is_nested_in(const Record* graph, const Record* ancestor) {

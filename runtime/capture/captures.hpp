@@ -1,18 +1,17 @@
 // The captures in progress. Read and written through a Locked<Captures>.
 #pragma once
 
+#include <absl/container/btree_map.h>
 #include <absl/container/inlined_vector.h>
 #include <memory>
 #include <string>
 #include <unordered_map>
 #include <vector>
 
+#include "policy/fork_join.hpp"
 #include "runtime/calls/call.hpp"
 
 namespace cuguard {
-
-// For each fork of a capture, how many of its operations come before some point.
-using Progress = absl::InlinedVector<std::uint32_t, 4>;
 
 // A stream that takes part in a capture.
 struct Member {
@@ -22,7 +21,6 @@ struct Member {
   Moment forked;
   Moment last_operation;
   const char* last_call = "";
-  Progress progress;
   CUevent earlier_work = nullptr;  // see mark_earlier_work
 
   std::string name() const;
@@ -43,13 +41,24 @@ struct RecaptureCallback {
 };
 
 struct Capture {
+  // Set before the capture is shared, so these and the next two functions need no lock.
   CUstream origin = nullptr;
+  StreamKey origin_key = 0;
+  std::uint32_t origin_number = 0;
   CUstreamCaptureMode mode{};
   CUcontext context = nullptr;
   Ref graph;
   Moment began;
+  // "the capture on stream #7"
+  std::string name() const;
+  // False if the origin is another thread's per-thread stream.
+  bool is_reachable() const { return origin_key == key_of(origin); }
+
+  // All the rest needs the lock of Captures.
   absl::InlinedVector<Member, 2> members;      // the origin first
   absl::InlinedVector<CUfunction, 4> kernels;  // with repeats
+  std::vector<CUevent> events;                 // recorded in it
+  ForkJoin order;                              // numbers its streams as `members` does
   std::unique_ptr<RecaptureCallback> on_mismatch;
 
   Culprit culprit;
@@ -60,15 +69,13 @@ struct Capture {
   // Over for the host, although the driver could not be told without crashing.
   bool withheld = false;
   bool reported_endless = false;
+  bool ending_late = false;       // withheld, and a thread is now ending it in the driver
   bool origin_destroyed = false;  // while withheld
-  // The origin is being ended or destroyed, so no more pollers may ask about it.
+  // The origin is being ended or destroyed, so no new cuStreamIsCapturing may name it.
   bool closing = false;
-  int pollers = 0;
+  int pollers = 0;  // cuguard's own calls of cuStreamIsCapturing that are in progress
 
-  // "the capture on stream #7"
-  std::string name() const;
-  void add_operation(Member& fork);
-  std::vector<const Member*> unjoined_forks() const;
+  std::size_t index_of(const Member& member) const { return &member - members.data(); }
 };
 
 using CapturePtr = std::shared_ptr<Capture>;
@@ -85,7 +92,7 @@ class Captures {
   void begin(CapturePtr capture);
   void end(const Capture& capture);
   // The stream is gone, but its operations still have to be joined.
-  void leave(StreamKey key);
+  void leave(StreamKey key) { members_.erase(key); }
 
   void record_event(CUevent event, StreamKey key);
   bool was_recorded_in_capture(CUevent event) const { return events_.contains(event); }
@@ -95,20 +102,18 @@ class Captures {
 
  private:
   struct Place {
-    StreamKey key;
     Capture* capture;
     std::size_t index;
   };
   struct RecordedEvent {
     Capture* capture;
-    Progress progress;
+    ForkJoin::Point point;
   };
 
-  std::vector<Place>::iterator place_of(StreamKey key);
   void admit_newest_member(Capture& capture);
 
   std::vector<CapturePtr> all_;
-  std::vector<Place> members_;  // in order of key
+  absl::btree_map<StreamKey, Place> members_;
   std::unordered_map<CUevent, RecordedEvent> events_;
 };
 

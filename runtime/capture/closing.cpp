@@ -33,6 +33,11 @@ std::vector<CapturePtr> captures_where(Predicate predicate) {
   return captures;
 }
 
+bool read_locked(const bool& field_of_capture) {
+  const Locked<Captures> captures;
+  return field_of_capture;
+}
+
 // Waits until no other thread is asking the driver about the origin.
 CaptureFacts begin_closing(Capture& capture, bool abandoned) {
   CaptureFacts facts{.abandoned = abandoned};
@@ -41,8 +46,9 @@ CaptureFacts begin_closing(Capture& capture, bool abandoned) {
     capture.closing = true;
     if (capture.pollers != 0) continue;
     facts.cancelled = capture.cancelled;
+    facts.withheld = capture.withheld;
     facts.invalid = capture.culprit.evidence != Culprit::Evidence::none;
-    facts.unjoined = !capture.unjoined_forks().empty();
+    facts.unjoined = !capture.order.unjoined().empty();
     facts.wrong_thread =
         capture.mode != CU_STREAM_CAPTURE_MODE_RELAXED && capture.began.tid != os::thread_id();
     if (Record* graph = capture.graph.alive()) {
@@ -140,8 +146,7 @@ void finish_deferred_work() {
   const auto can_end_now = [](Tracker& tracker, Capture& capture) {
     Record* graph = capture.graph.alive();
     return capture.withheld && graph != nullptr && !is_fragile(tracker, *graph) &&
-           capture.members[0].key == key_of(capture.origin) &&
-           std::exchange(capture.withheld, false);
+           capture.is_reachable() && !std::exchange(capture.ending_late, true);
   };
   for (std::vector<CapturePtr> ready; !(ready = captures_where(can_end_now)).empty();) {
     for (const CapturePtr& capture : ready) {
@@ -151,11 +156,21 @@ void finish_deferred_work() {
         const CUresult result = DRIVER(cuStreamEndCapture)(capture->origin, &graph);
         return result == CUDA_SUCCESS ? GraphFate::handed_over : GraphFate::freed;
       });
-      if (capture->origin_destroyed) DRIVER(cuStreamDestroy_v2)(capture->origin);
+      if (read_locked(capture->origin_destroyed)) DRIVER(cuStreamDestroy_v2)(capture->origin);
     }
   }
   dispose_of_pending();
   report_endless_captures();
+}
+
+// Leaves the driver's cuStreamDestroy to finish_deferred_work, unless the capture is over by now.
+bool defer_origin_destroy(Capture& capture, const Death& death) {
+  Tracker tracker;
+  if (tracker.captures->share(&capture) == nullptr) return false;
+  capture.origin_destroyed = true;
+  Record* record = tracker.registry.find_live(Kind::stream, capture.origin);
+  if (record != nullptr) tracker.registry.retire(*record, death);
+  return true;
 }
 
 CaptureEnd plan_for(const CaptureFacts& facts) {
@@ -178,7 +193,8 @@ CUresult handlers::end_capture(Call& call, CUstream, CUgraph* graph) {
       if (result == CUDA_SUCCESS) return GraphFate::handed_over;
       const bool failed = result == CUDA_ERROR_STREAM_CAPTURE_INVALIDATED ||
                           result == CUDA_ERROR_STREAM_CAPTURE_UNJOINED ||
-                          result == CUDA_ERROR_STREAM_CAPTURE_WRONG_THREAD;
+                          result == CUDA_ERROR_STREAM_CAPTURE_WRONG_THREAD ||
+                          result == CUDA_ERROR_GRAPH_RECAPTURE_FAILURE;
       return failed ? std::optional(GraphFate::freed) : std::nullopt;
     });
   } else {
@@ -207,24 +223,16 @@ CUresult capture::destroy_member(Call& call, CUstream stream,
   const CaptureFacts facts = begin_closing(*capture, true);
   const Death death = call.death("when its capture's origin was destroyed");
   CUresult result = CUDA_SUCCESS;
-  if (!capture->withheld) {
-    report_abandoned(*capture, "its origin stream was destroyed", Moment::now());
-    if (const CaptureEnd plan = plan_for(facts); plan == CaptureEnd::forward) {
-      end_in_driver(*capture, death, false, [&] {
-        result = destroy();
-        return result == CUDA_SUCCESS ? std::optional(GraphFate::freed) : std::nullopt;
-      });
-    } else {
-      end_gently(*capture, plan, death);
-      if (!capture->withheld) result = destroy();
-    }
-  }
-  if (capture->withheld) {
-    const Death stream_death = call.death();
-    Tracker tracker;
-    capture->origin_destroyed = true;
-    Record* record = tracker.registry.find_live(Kind::stream, stream);
-    if (record != nullptr) tracker.registry.retire(*record, stream_death);
+  const CaptureEnd plan = plan_for(facts);
+  if (!facts.withheld) report_abandoned(*capture, "its origin stream was destroyed", Moment::now());
+  if (!facts.withheld && plan == CaptureEnd::forward) {
+    end_in_driver(*capture, death, false, [&] {
+      result = destroy();
+      return result == CUDA_SUCCESS ? std::optional(GraphFate::freed) : std::nullopt;
+    });
+  } else {
+    if (!facts.withheld) end_gently(*capture, plan, death);
+    if (!defer_origin_destroy(*capture, call.death())) result = destroy();
   }
   if (facts.nested || facts.fragile) finish_deferred_work();
   return result;
@@ -237,8 +245,8 @@ void capture::prepare_for_context_end(Call& call, CUcontext context) {
   std::ranges::reverse(captures);
   for (const CapturePtr& capture : captures) {
     const CaptureFacts facts = begin_closing(*capture, true);
-    const bool is_reachable = capture->members[0].key == key_of(capture->origin);
-    if (capture->withheld || !is_reachable || plan_for(facts) != CaptureEnd::end_intact) continue;
+    if (facts.withheld || !capture->is_reachable() || plan_for(facts) != CaptureEnd::end_intact)
+      continue;
     report_abandoned(*capture, "its context ended", Moment::now());
     end_gently(*capture, CaptureEnd::end_intact, call.death("when its capture's context ended"));
   }
@@ -248,7 +256,8 @@ void capture::prepare_for_context_end(Call& call, CUcontext context) {
 void capture::context_ended(Call& call, CUcontext context) {
   const auto is_there = [&](Tracker&, Capture& each) { return each.context == context; };
   for (const CapturePtr& capture : captures_where(is_there)) {
-    if (!capture->withheld) report_abandoned(*capture, "its context ended", Moment::now());
+    if (!read_locked(capture->withheld))
+      report_abandoned(*capture, "its context ended", Moment::now());
     {
       const Locked<Captures> captures;
       capture->closing = true;

@@ -15,12 +15,13 @@ void report_unjoined(Capture& capture) {
   {
     const Locked<Captures> captures;
     constexpr std::size_t most_named = 32;
-    const std::vector<const Member*> forks = capture.unjoined_forks();
+    const std::vector<std::size_t> forks = capture.order.unjoined();
     std::vector<std::string> names;
-    for (const Member* fork : std::span(forks).first(std::min(forks.size(), most_named))) {
-      names.push_back(fmt::format("{} (last operation {})", fork->name(), fork->last_call));
-      finding.stacks.push_back({"forked", fork->forked});
-      finding.stacks.push_back({"last operation", fork->last_operation});
+    for (const std::size_t index : std::span(forks).first(std::min(forks.size(), most_named))) {
+      const Member& fork = capture.members[index];
+      names.push_back(fmt::format("{} (last operation {})", fork.name(), fork.last_call));
+      finding.stacks.push_back({"forked", fork.forked});
+      finding.stacks.push_back({"last operation", fork.last_operation});
     }
     if (forks.size() > most_named)
       names.push_back(fmt::format("{} more", forks.size() - most_named));

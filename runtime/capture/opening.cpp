@@ -26,7 +26,8 @@ CUresult begin(Call& call, CUstreamCaptureMode mode, Start start, GraphOf graph_
   }
   const StreamFacts facts = facts_of(stream);
   capture->origin = stream;
-  origin.number = facts.number;
+  capture->origin_key = origin.key;
+  capture->origin_number = origin.number = facts.number;
   capture->mode = mode;
   capture->context = facts.context;
   capture->began = call.moment();

@@ -15,7 +15,7 @@ namespace {
 // A context synchronize invalidates every capture, and the driver crashes on ending an invalid
 // body and then its invalid parent. So in that position the call fails here, and the captures fail
 // without the driver's knowing.
-bool cancel_nested_captures(const Call& call) {
+[[gnu::noinline]] bool cancel_nested_captures(const Call& call) {
   auto* context = call.first<CUcontext>(Role::context);
   if (context == nullptr) context = driver::current_context();
   std::vector<CapturePtr> cancelled;
@@ -43,8 +43,20 @@ bool cancel_nested_captures(const Call& call) {
   return true;
 }
 
-// `stream` is no member of a capture, and is about to become one by waiting for an event.
-CUresult fork(Call& call, CUstream stream, absl::FunctionRef<CUresult()> proceed) {
+bool is_member(StreamKey key) { return Locked<Captures>()->member(key).first != nullptr; }
+
+[[gnu::noinline]] bool has_failed_unseen_by_driver(StreamKey key) {
+  const Locked<Captures> captures;
+  const Capture* capture = captures->member(key).first;
+  return capture != nullptr && (capture->cancelled || capture->withheld);
+}
+
+// A stream that is no member of a capture becomes one by waiting for an event recorded in it.
+[[gnu::noinline]] CUresult wait_or_fork(Call& call, absl::FunctionRef<CUresult()> proceed) {
+  CUstream stream = call.stream();
+  auto* event = call.first<CUevent>(Role::event);
+  if (is_member(key_of(stream)) || !Locked<Captures>()->was_recorded_in_capture(event))
+    return proceed();
   Member member = capture::new_member(stream);
   const CUresult result = proceed();
   if (result != CUDA_SUCCESS || driver::capture_status(stream) == CU_STREAM_CAPTURE_STATUS_NONE) {
@@ -53,7 +65,7 @@ CUresult fork(Call& call, CUstream stream, absl::FunctionRef<CUresult()> proceed
   }
   member.number = facts_of(stream).number;
   member.forked = call.moment();
-  Locked<Captures>()->fork(call.first<CUevent>(Role::event), std::move(member));
+  Locked<Captures>()->fork(event, std::move(member));
   return result;
 }
 
@@ -66,7 +78,7 @@ CUresult fork(Call& call, CUstream stream, absl::FunctionRef<CUresult()> proceed
   if (member == nullptr) return true;
   if (kernel != nullptr) capture->kernels.push_back(kernel);
   if (member == capture->members.data()) return true;
-  capture->add_operation(*member);
+  capture->order.add_operation(capture->index_of(*member));
   member->last_operation = now;
   member->last_call = call.entry.name;
   return false;
@@ -94,7 +106,8 @@ void note_operation(Call& call, StreamKey key) {
   }
 }
 
-void note_failure(Call& call, CUresult result, const std::vector<CapturePtr>& suspects) {
+[[gnu::cold, gnu::noinline]] void note_failure(Call& call, CUresult result,
+                                               const std::vector<CapturePtr>& suspects) {
   capture::blame(call, result, suspects);
   // The host may not live to end the capture.
   CapturePtr own;
@@ -105,45 +118,16 @@ void note_failure(Call& call, CUresult result, const std::vector<CapturePtr>& su
   if (own != nullptr) capture::report_invalidation(*own, {});
 }
 
-[[gnu::cold, gnu::noinline]] void note_failure(Call& call, CUresult result) {
-  note_failure(call, result, capture::unblamed_captures());
-}
-
-// For a call that may fork, or may invalidate a capture although it succeeds.
-[[gnu::noinline]] CUresult watch_closely(Call& call, absl::FunctionRef<CUresult()> proceed) {
+// Whether the call can invalidate a capture only by failing. That is most calls, and around these
+// the driver need not be asked for each capture's status.
+bool is_harmless_on_success(Call& call) {
   const Effect effect = call.entry.effect;
-  const bool in_stream = takes_place_in_stream(effect);
-  CUstream stream = call.stream();
-  const StreamKey key = key_of(stream);
-  bool is_member = false;
-  bool will_fork = false;
-  if (in_stream) {
-    const Locked<Captures> captures;
-    const Capture* capture = captures->member(key).first;
-    is_member = capture != nullptr;
-    if (is_member && (capture->cancelled || capture->withheld)) {
-      return CUDA_ERROR_STREAM_CAPTURE_INVALIDATED;
-    }
-    will_fork = !is_member && effect == Effect::wait_event &&
-                captures->was_recorded_in_capture(call.first<CUevent>(Role::event));
+  if (!takes_place_in_stream(effect)) {
+    return effect == Effect::benign || effect == Effect::end_capture ||
+           (effect == Effect::destroy && call.entry.parameters.has(Role::event));
   }
-  if (effect == Effect::sync_context && protecting() && cancel_nested_captures(call)) {
-    return CUDA_ERROR_STREAM_CAPTURE_UNSUPPORTED;
-  }
-
-  const bool harmless_on_success = in_stream && stream != CU_STREAM_LEGACY &&
-                                   effect != Effect::blocking_transfer &&
-                                   (is_member || effect != Effect::order);
-  std::vector<CapturePtr> suspects;
-  if (!harmless_on_success) suspects = capture::whole_captures(call);
-  const CUresult result = will_fork ? fork(call, stream, proceed) : proceed();
-  if (result != CUDA_SUCCESS) {
-    harmless_on_success ? note_failure(call, result) : note_failure(call, result, suspects);
-    return result;
-  }
-  if (in_stream) note_operation(call, key);
-  capture::blame(call, result, suspects);
-  return result;
+  return call.stream() != CU_STREAM_LEGACY && effect != Effect::blocking_transfer &&
+         (effect != Effect::order || is_member(key_of(call.stream())));
 }
 
 }  // namespace
@@ -151,25 +135,30 @@ void note_failure(Call& call, CUresult result, const std::vector<CapturePtr>& su
 bool capture::is_capturing(CUstream stream) {
   if (const auto status = driver::capture_status(stream))
     return status != CU_STREAM_CAPTURE_STATUS_NONE;
-  return Locked<Captures>()->member(key_of(stream)).first != nullptr;
+  return is_member(key_of(stream));
 }
 
 CUresult capture::watch(Call& call, absl::FunctionRef<CUresult()> proceed) {
-  // Work on an ordinary stream is most of what is called, and harms a capture only by failing.
   const Effect effect = call.entry.effect;
-  CUstream stream = call.stream();
-  const bool is_ordinary_work = effect >= Effect::enqueue && effect <= Effect::host_function &&
-                                stream != CU_STREAM_LEGACY &&
-                                !attention::on(attention::capture_failed_unseen_by_driver);
-  const bool is_benign = effect == Effect::benign || effect == Effect::end_capture ||
-                         (effect == Effect::destroy && call.entry.parameters.has(Role::event));
-  if (!is_ordinary_work && !is_benign) return watch_closely(call, proceed);
-  const CUresult result = proceed();
-  if (result != CUDA_SUCCESS) {
-    note_failure(call, result);
-  } else if (is_ordinary_work) {
-    note_work(call, key_of(stream));
+  const bool in_stream = takes_place_in_stream(effect);
+  const StreamKey key = key_of(call.stream());
+  if (in_stream && attention::on(attention::capture_failed_unseen_by_driver) &&
+      has_failed_unseen_by_driver(key)) {
+    return CUDA_ERROR_STREAM_CAPTURE_INVALIDATED;
   }
+  if (effect == Effect::sync_context && protecting() && cancel_nested_captures(call)) {
+    return CUDA_ERROR_STREAM_CAPTURE_UNSUPPORTED;
+  }
+  const bool harmless = is_harmless_on_success(call);
+  std::vector<CapturePtr> suspects;
+  if (!harmless) suspects = whole_captures(call);
+  const CUresult result = effect == Effect::wait_event ? wait_or_fork(call, proceed) : proceed();
+  if (result != CUDA_SUCCESS) {
+    note_failure(call, result, harmless ? unblamed_captures() : suspects);
+    return result;
+  }
+  if (in_stream) note_operation(call, key);
+  if (!harmless) blame(call, result, suspects);
   return result;
 }
 

@@ -183,6 +183,16 @@ void declare_recapture() {
         EXPECT(cuGraphNodeGetType(node, &type), mistaken ? CUDA_ERROR_INVALID_VALUE : CUDA_SUCCESS);
       });
 
+  newer("recapture/failure-at-the-end-closes-the-capture").needs(fake_driver).runs([] {
+    CUgraph graph = capture_set(pinned_int(), 1);
+    CUstream origin = make_stream();
+    CHECK(SINCE(13030, cuStreamBeginRecaptureToGraph, )(origin, CU_STREAM_CAPTURE_MODE_GLOBAL,
+                                                        graph, nullptr, nullptr));
+    EXPECT(end_failed_capture(origin), CUDA_ERROR_GRAPH_RECAPTURE_FAILURE);
+    CHECK(cuGraphDestroy(graph));
+    CHECK(cuStreamDestroy(origin));
+  });
+
   // cuda.h: the graph of a failed recapture is the caller's to destroy.
   newer("recapture/failure-names-its-cause")
       .needs(fake_driver)  // which call fails, and how, is not documented
