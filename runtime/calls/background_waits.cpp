@@ -55,12 +55,16 @@ CUresult UnfinishedWait::query() const {
   return stream != nullptr ? DRIVER(cuStreamQuery)(stream) : DRIVER(cuEventQuery)(event);
 }
 
-void finish_in_background(const UnfinishedWait& wait) {
+void finish_in_background(const UnfinishedWait& wait) try {
   std::list<UnfinishedWait> entry{wait};
   const Locked<Waits> waits;
   if (!waits->thread_runs) os::start_thread("cuguard-wait", serve);
   waits->thread_runs = true;
   waits->queued.splice(waits->queued.end(), entry);
+} catch (const std::exception&) {
+  // Not the stream: when cuguard gives up, the host's cuStreamDestroy reaches the driver.
+  if (wait.event != nullptr) DRIVER(cuEventDestroy_v2)(wait.event);
+  throw;
 }
 
 void cancel_background_waits(CUcontext context) {

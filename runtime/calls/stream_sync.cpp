@@ -21,6 +21,12 @@ SyncPlan plan_for(const StreamFacts& facts) {
   return facts.known ? plan_stream_destroy(settings().sync_mode, facts.device.limited) : SyncPlan{};
 }
 
+// On a limited device a query that succeeds is a synchronization, and would hide the crash that
+// the warning is about.
+bool queries(const SyncPlan& plan, const StreamFacts& facts) {
+  return facts.device.limited ? plan.wait : plan.warn;
+}
+
 // Queries until the work is done or fails. Returns why it stopped early, or nothing.
 std::optional<std::string> wait_for(const UnfinishedWait& work, CUresult& state) {
   if (gate::running_callback != nullptr) return "a callback cannot wait for a stream";
@@ -37,9 +43,14 @@ std::optional<std::string> wait_for(const UnfinishedWait& work, CUresult& state)
 CUevent mark_earlier_work(CUstream stream) {
   if (settings().sync_mode == 0) return nullptr;
   const StreamFacts facts = facts_of(stream);
-  if (facts.number == 0 || !plan_for(facts).acts()) return nullptr;
-  if (capture::is_capturing(stream)) return nullptr;
+  const SyncPlan plan = plan_for(facts);
+  if (facts.number == 0 || !queries(plan, facts) || capture::is_capturing(stream)) return nullptr;
+  if (!managed::unsynchronized_work(stream)) return nullptr;
   const driver::RelaxedCaptureMode relaxed;
+  // The event would itself be pending for a while, and behind the legacy stream's work.
+  if (!facts.device.limited && relaxed.entered() && DRIVER(cuStreamQuery)(stream) == CUDA_SUCCESS) {
+    return nullptr;
+  }
   CUevent event = driver::create_event_in(facts.context);
   if (event != nullptr) DRIVER(cuEventRecord)(event, stream);
   return event;
@@ -58,21 +69,18 @@ SyncOutcome apply_sync_mode(CUstream stream) {
     Member* member = captures->member(key_of(stream)).second;
     if (member != nullptr) work.event = std::exchange(member->earlier_work, nullptr);
   }
-  const bool can_query = work.stream != nullptr || work.event != nullptr;
 
-  // On a limited device the model decides: finished work that nobody waited for still counts, and
-  // a successful query would itself be the synchronization that the warning is about.
-  std::optional<Moment> launched;
-  if (facts.device.limited) {
-    launched = managed::unsynchronized_work(stream);
-    work.proof = managed::proof_for(stream);
-  }
+  // A query cannot tell the stream's own work from an event record or wait that is pending.
+  const std::optional<Moment> launched = managed::unsynchronized_work(stream);
+  const bool asks = (work.stream != nullptr || work.event != nullptr) && queries(plan, facts);
+  if (asks) work.proof = managed::proof_for(stream);
   const driver::RelaxedCaptureMode relaxed;
   CUresult state = CUDA_SUCCESS;
-  if (can_query && (plan.wait || !facts.device.limited)) {
+  if (asks) {
     const bool is_safe = relaxed.entered() || !attention::on(attention::capturing);
     state = is_safe ? work.query() : CUDA_ERROR_NOT_READY;
   }
+  const bool is_running = launched && state == CUDA_ERROR_NOT_READY;
 
   const std::string name = stream_name(stream, facts.number);
   const auto tell = [&](Check check, const std::string& message, const char* action) {
@@ -83,12 +91,12 @@ SyncOutcome apply_sync_mode(CUstream stream) {
              {"launched", launched.value_or(Moment{})},
              {"created", facts.created}}});
   };
-  if (plan.warn && (launched || state == CUDA_ERROR_NOT_READY)) {
+  if (plan.warn && (facts.device.limited ? launched.has_value() : is_running)) {
     tell(Check::stream_destroy_unsynchronized,
          fmt::format("cuStreamDestroy on {}, whose work was never synchronized", name),
          plan.wait ? "synchronizing the stream first" : "stream destroyed without waiting");
   }
-  if (plan.wait && state == CUDA_ERROR_NOT_READY) {
+  if (plan.wait && is_running) {
     const std::optional<std::string> obstacle =
         relaxed.entered() || gate::running_callback != nullptr
             ? wait_for(work, state)
@@ -100,7 +108,7 @@ SyncOutcome apply_sync_mode(CUstream stream) {
       return {.unfinished = std::move(work)};
     }
   }
-  if (plan.wait && can_query && state == CUDA_SUCCESS) managed::accept(work.proof);
+  if (asks && state == CUDA_SUCCESS) managed::accept(work.proof);
   if (work.event != nullptr) DRIVER(cuEventDestroy_v2)(work.event);
   return {.error = state == CUDA_ERROR_NOT_READY ? CUDA_SUCCESS : state};
 }

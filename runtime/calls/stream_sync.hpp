@@ -17,7 +17,7 @@ struct SyncOutcome {
 SyncOutcome apply_sync_mode(CUstream stream);
 
 // A capturing stream cannot be queried, so an event stands for the work queued before it begins or
-// joins a capture. Null when the sync mode would not ask.
+// joins a capture. Null when there is no such work, or the sync mode would not ask.
 CUevent mark_earlier_work(CUstream stream);
 
 }  // namespace cuguard

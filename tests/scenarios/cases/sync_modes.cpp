@@ -41,6 +41,54 @@ void declare_table() {
   }
 }
 
+// Each blocking stream's event records, cuguard's own too, stay pending behind the legacy stream.
+void destroy_streams_that_ran_nothing() {
+  CUstream recorder = make_stream(CU_STREAM_DEFAULT);
+  CUstream waiter = make_stream();
+  CUstream fork = make_stream(CU_STREAM_DEFAULT);
+  CUstream origin = make_stream();
+  const HeldWork unrelated(CU_STREAM_LEGACY);
+  wait_for(waiter, recorder);
+  CHECK(cuStreamDestroy(recorder));
+  CHECK(cuStreamDestroy(waiter));
+
+  CHECK(cuStreamBeginCapture(origin, CU_STREAM_CAPTURE_MODE_GLOBAL));
+  wait_for(fork, origin);
+  wait_for(origin, fork);
+  CHECK(cuStreamDestroy(fork));
+  CHECK(cuGraphDestroy(end_capture(origin)));
+  unrelated.release();
+  CHECK(cuCtxSynchronize());
+}
+
+void declare_idle_streams() {
+  for (const Device device : {Device::full, Device::limited, Device::emulated}) {
+    for (int mode = 1; mode <= 4; ++mode) {
+      Scenario("sync/no-work-of-its-own/mode-" + std::to_string(mode) + "/" + name_of(device))
+          .on(device)
+          .sync_mode(mode)
+          .set("CUGUARD_SYNC_TIMEOUT", "0.2")
+          .runs(destroy_streams_that_ran_nothing);
+    }
+  }
+
+  // Only the fake driver has surely finished a kernel that nobody waited for.
+  Scenario("sync/finished-work-on-a-full-device").needs(fake_driver).sync_mode(1).runs([] {
+    CUstream plain = make_stream();
+    CUstream fork = make_stream(CU_STREAM_DEFAULT);
+    CHECK(do_nothing(plain));
+    CHECK(do_nothing(fork));
+    const HeldWork unrelated(CU_STREAM_LEGACY);
+    CHECK(cuStreamDestroy(plain));
+    CUstream origin = begin_capture();
+    wait_for(fork, origin);
+    wait_for(origin, fork);
+    CHECK(cuStreamDestroy(fork));
+    CHECK(cuGraphDestroy(end_capture(origin)));
+    unrelated.release();
+  });
+}
+
 void declare_two_devices() {
   for (const int owner : {0, 1}) {
     const bool limited = owner == 1;
@@ -84,6 +132,7 @@ void declare_values() {
 
 SCENARIOS {
   declare_table();
+  declare_idle_streams();
   declare_two_devices();
   declare_values();
 
