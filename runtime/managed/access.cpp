@@ -119,17 +119,14 @@ std::optional<FaultVerdict> AccessInquiry::heal() {
     is_open = model->holder_of(*allocation) == nullptr;
     work = outstanding_work(*model, *allocation, !follows_the_rules_);
   }
-  if (work.empty() && !follows_the_rules_) return stop("no work is known to wait for");
+  if (work.empty() && !follows_the_rules_) return stop_waiting("no work is known to wait for");
   // A callback cannot wait for the work that is queued behind it.
   if (work.empty() || (is_open && access_.in_callback)) {
-    finding_->action = "waited for the work, then resumed the access";
-    finding_->severity = Severity::warning;
-    report(*finding_);
-    return FaultVerdict::resume;
+    return resume("waited for the work, then resumed the access");
   }
 
   const driver::RelaxedCaptureMode relaxed;
-  if (!relaxed.entered()) return stop("the driver refused to be asked");
+  if (!relaxed.entered()) return stop_waiting("the driver refused to be asked");
   bool all_done = true;
   for (const auto& [timeline, number, tail] : work) {
     const CUresult state = tail != nullptr ? DRIVER(cuEventQuery)(tail) : CUDA_ERROR_NOT_FOUND;
@@ -137,12 +134,37 @@ std::optional<FaultVerdict> AccessInquiry::heal() {
     if (state == CUDA_SUCCESS) {
       ChangingModel()->timelines.prove(timeline, number);
     } else if (state != CUDA_ERROR_NOT_READY) {
-      return stop(fmt::format("waiting failed with {}", driver::error_name(state)));
+      return stop_waiting(fmt::format("waiting failed with {}", driver::error_name(state)));
     }
   }
   follows_the_rules_ |= all_done;
   const std::optional<std::string> obstacle = all_done ? std::nullopt : patience_.obstacle();
-  return obstacle ? std::optional(stop(*obstacle)) : std::nullopt;
+  return obstacle ? std::optional(stop_waiting(*obstacle)) : std::nullopt;
+}
+
+// The GPU can use emulated pages while they are open, as it can managed memory on Linux. They stay
+// open, since work that waits for one access is likely to wait for the next.
+FaultVerdict AccessInquiry::stop_waiting(const std::string& obstacle) {
+  bool is_opened = false;
+  {
+    const Locked<Model> model;
+    Allocation* allocation = model->find(access_.fault.address);
+    is_opened = allocation != nullptr && allocation->emulated();
+    if (is_opened) {
+      ++allocation->holds;
+      model->update_pages_of(*allocation);
+    }
+  }
+  if (!is_opened) return stop(obstacle);
+  finding_->message += "; a real limited device could not heal it: " + obstacle;
+  return resume("opened the allocation for good, then resumed the access");
+}
+
+FaultVerdict AccessInquiry::resume(const char* action) {
+  finding_->action = action;
+  finding_->severity = Severity::warning;
+  report(*finding_);
+  return FaultVerdict::resume;
 }
 
 FaultVerdict AccessInquiry::stop(const std::string& obstacle) {

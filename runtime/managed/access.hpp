@@ -34,6 +34,8 @@ class AccessInquiry {
  private:
   std::optional<os::FaultVerdict> examine();
   std::optional<os::FaultVerdict> heal();
+  os::FaultVerdict stop_waiting(const std::string& obstacle);
+  os::FaultVerdict resume(const char* action);
   os::FaultVerdict stop(const std::string& obstacle);
 
   const Access& access_;

@@ -1,17 +1,22 @@
 #include "runtime/managed/emulation.hpp"
 
 #include "runtime/attention.hpp"
+#include "runtime/driver.hpp"
 #include "runtime/managed/model.hpp"
 #include "runtime/settings.hpp"
 
 namespace cuguard {
 
-std::optional<managed::Allocation> managed::emulated_allocation_at(std::uintptr_t address) {
+std::optional<managed::Allocation> managed::allocation_at(std::uintptr_t address) {
   if (!attention::on(attention::limited_device)) return std::nullopt;
   const Locked<Model> model;
   const Allocation* allocation = model->find(address);
-  if (allocation == nullptr || !allocation->emulated()) return std::nullopt;
-  return *allocation;
+  return allocation != nullptr ? std::optional(*allocation) : std::nullopt;
+}
+
+std::optional<managed::Allocation> managed::emulated_allocation_at(std::uintptr_t address) {
+  const std::optional<Allocation> allocation = allocation_at(address);
+  return allocation && allocation->emulated() ? allocation : std::nullopt;
 }
 
 namespace handlers {
@@ -29,6 +34,20 @@ void correct(void* value, CUpointer_attribute attribute, const Allocation& alloc
   } else if (attribute == CU_POINTER_ATTRIBUTE_RANGE_SIZE) {
     *static_cast<std::size_t*>(value) = allocation.size;
   }
+}
+
+// A limited device refuses to prefetch, or to be named in advice. Both are only hints, so healing
+// drops them. `device` is the one that the hint names.
+CUresult drop_refused_hint(CUresult result, CUdeviceptr address, CUdevice device) {
+  const bool drops =
+      result == CUDA_ERROR_INVALID_DEVICE && settings().managed_fault == ManagedFault::heal &&
+      allocation_at(address) &&
+      (device == CU_DEVICE_CPU || DRIVER(cuDeviceGet)(&device, device) == CUDA_SUCCESS);
+  return drops ? CUDA_SUCCESS : result;
+}
+
+CUdevice device_at(CUmemLocation location) {
+  return location.type == CU_MEM_LOCATION_TYPE_DEVICE ? location.id : CU_DEVICE_CPU;
 }
 
 CUresult advise(Call& call, CUdeviceptr address, std::size_t size, CUmem_advise advice,
@@ -132,17 +151,23 @@ CUresult require_host_memory(Call& call, void* address) {
 }
 
 CUresult prefetch(Call& call, CUdeviceptr address) {
-  return emulated_allocation_at(address) ? CUDA_ERROR_INVALID_DEVICE : call.forward();
+  const bool is_first_abi = call.entry.parameters.count == 4;
+  const CUdevice device =
+      is_first_abi ? call.argument<CUdevice>(2) : device_at(call.argument<CUmemLocation>(2));
+  const CUresult result =
+      emulated_allocation_at(address) ? CUDA_ERROR_INVALID_DEVICE : call.forward();
+  return drop_refused_hint(result, address, device);
 }
 
 CUresult advise_device(Call& call, CUdeviceptr address, std::size_t size, CUmem_advise advice,
                        CUdevice device) {
-  return advise(call, address, size, advice, device != CU_DEVICE_CPU);
+  const CUresult result = advise(call, address, size, advice, device != CU_DEVICE_CPU);
+  return drop_refused_hint(result, address, device);
 }
 
 CUresult advise_location(Call& call, CUdeviceptr address, std::size_t size, CUmem_advise advice,
                          CUmemLocation location) {
-  return advise(call, address, size, advice, location.type == CU_MEM_LOCATION_TYPE_DEVICE);
+  return advise_device(call, address, size, advice, device_at(location));
 }
 
 CUresult get_range_attribute(Call& call, void* value, std::size_t value_size,

@@ -9,6 +9,7 @@ namespace cuguard {
 namespace managed {
 
 struct Allocation;
+std::optional<Allocation> allocation_at(std::uintptr_t address);
 std::optional<Allocation> emulated_allocation_at(std::uintptr_t address);
 
 }  // namespace managed

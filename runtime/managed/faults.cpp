@@ -3,6 +3,7 @@
 #include <list>
 
 #include "runtime/gate/gate.hpp"
+#include "runtime/locked.hpp"
 #include "runtime/managed/access.hpp"
 #include "runtime/managed/address_ranges.hpp"
 #include "runtime/os/pause.hpp"
@@ -27,12 +28,15 @@ struct Request {
 };
 
 struct Mailbox {
-  std::atomic<bool> has_helper{false};
   std::atomic<Request*> requests{nullptr};
   std::atomic<std::uint32_t> arrivals{0};
   std::atomic<std::uint32_t> waiting_threads{0};
   std::atomic<std::uint32_t> submissions{0};
   std::chrono::nanoseconds patience{};
+};
+
+struct Helper {
+  bool started = false;
 };
 
 void serve(Mailbox& mailbox) {
@@ -108,12 +112,14 @@ FaultVerdict on_fault(const os::Fault& fault) {
 void watch_for_faults() {
   if (settings().managed_fault == ManagedFault::ignore) return;
   Mailbox& mailbox = process_state<Mailbox>();
-  if (mailbox.has_helper.exchange(true)) return;
+  const Locked<Helper> helper;
+  if (helper->started) return;
   constexpr auto time_to_read_symbols = 60s;
   mailbox.patience = std::chrono::duration_cast<std::chrono::nanoseconds>(settings().sync_timeout +
                                                                           time_to_read_symbols);
   os::start_thread("cuguard-fault", [&mailbox] { serve(mailbox); });
   os::handle_faults(on_fault);
+  helper->started = true;
 }
 
 bool is_healing() {

@@ -4,7 +4,7 @@
 
 namespace cuguard::managed {
 
-// Called when managed memory is allocated on a limited device.
+// Called when managed memory is allocated on a limited device. If it throws, it has done nothing.
 void watch_for_faults();
 
 bool is_healing();

@@ -26,12 +26,13 @@ bool is_last_work(CUgraphNode node) {
          type == CU_GRAPH_NODE_TYPE_EVENT_RECORD && is_last_work(node);
 }
 
-void find_event_nodes(CUgraph graph, bool ends_parent, std::vector<EventNode>& found) {
+void survey(CUgraph graph, bool ends_parent, std::vector<EventNode>& found, bool& copies) {
   for (CUgraphNode node : nodes_of(graph)) {
     CUgraphNodeType type{};
     CUevent event = nullptr;
     CUgraph child = nullptr;
     DRIVER(cuGraphNodeGetType)(node, &type);
+    copies |= type == CU_GRAPH_NODE_TYPE_MEMCPY;
     if (type == CU_GRAPH_NODE_TYPE_EVENT_RECORD) {
       DRIVER(cuGraphEventRecordNodeGetEvent)(node, &event);
       found.push_back({node, event, true, ends_parent && is_last_work(node)});
@@ -40,7 +41,7 @@ void find_event_nodes(CUgraph graph, bool ends_parent, std::vector<EventNode>& f
       found.push_back({node, event, false, false});
     } else if (type == CU_GRAPH_NODE_TYPE_GRAPH &&
                DRIVER(cuGraphChildGraphNodeGetGraph)(node, &child) == CUDA_SUCCESS) {
-      find_event_nodes(child, ends_parent && is_last_work(node), found);
+      survey(child, ends_parent && is_last_work(node), found, copies);
     }
   }
 }
@@ -66,7 +67,8 @@ void note_change_to_executable(const Call& call) {
   auto* graph = call.first<CUgraph>(Role::graph);
   if (graph == nullptr) return;
   std::vector<EventNode> found;
-  find_event_nodes(graph, true, found);
+  bool copies = false;
+  survey(graph, true, found, copies);
   const Locked<Model> model;
   // After an update the host still names the nodes of the first graph, which has the same shape.
   const std::span<EventNode> earlier = event_nodes_of(*model, executable);
@@ -75,6 +77,7 @@ void note_change_to_executable(const Call& call) {
   }
   if (executable == nullptr) executable = *call.first<CUgraphExec*>(Role::executable_out);
   model->event_nodes.erase(executable);
+  if (copies) model->copying_graphs.insert(executable);
   if (!found.empty()) model->event_nodes.emplace(executable, std::move(found));
 }
 

@@ -37,11 +37,13 @@ void HostFunction::finish(bool ran) {
 }
 
 PossibleHostNode::PossibleHostNode()
-    : holds_(!in_host_function && attention::on(attention::limited_device)) {
+    : EverythingOpen(!in_host_function && attention::on(attention::limited_device)) {}
+
+EverythingOpen::EverythingOpen(bool holds) : holds_(holds) {
   if (holds_) ChangingModel()->hold_everything_open(1);
 }
 
-PossibleHostNode::~PossibleHostNode() {
+EverythingOpen::~EverythingOpen() {
   if (holds_) ChangingModel()->hold_everything_open(-1);
 }
 

@@ -6,7 +6,7 @@
 
 namespace cuguard::managed {
 
-// A host function's place in the model. Does nothing unless a limited device is in use.
+// A host function's place in the model. Does nothing unless attention::ordering_streams is on.
 class HostFunction {
  public:
   // The function may run before the call returns, so this comes before the call.
@@ -21,17 +21,22 @@ class HostFunction {
   Clock earlier_work_;
 };
 
-// Brackets any host function. One that the model has no place for is a node inside a graph, where
-// the model does not see, and finds all memory open.
-class PossibleHostNode {
+// While one that `holds` lives, no emulated page is closed.
+class EverythingOpen {
  public:
-  PossibleHostNode();
-  ~PossibleHostNode();
-  PossibleHostNode(const PossibleHostNode&) = delete;
-  PossibleHostNode& operator=(const PossibleHostNode&) = delete;
+  explicit EverythingOpen(bool holds);
+  ~EverythingOpen();
+  EverythingOpen(const EverythingOpen&) = delete;
+  EverythingOpen& operator=(const EverythingOpen&) = delete;
 
  private:
   bool holds_;
+};
+
+// Brackets any host function. One that the model has no place for is a node inside a graph, where
+// the model does not see, and finds all memory open.
+struct PossibleHostNode : EverythingOpen {
+  PossibleHostNode();
 };
 
 }  // namespace cuguard::managed

@@ -1,7 +1,10 @@
 #include "runtime/managed/memory.hpp"
 
+#include <system_error>
+
 #include "runtime/attention.hpp"
 #include "runtime/calls/contexts.hpp"
+#include "runtime/calls/intercept.hpp"
 #include "runtime/capture/cleanup.hpp"
 #include "runtime/driver.hpp"
 #include "runtime/managed/emulation.hpp"
@@ -9,6 +12,7 @@
 #include "runtime/managed/streams.hpp"
 #include "runtime/managed/with_timeline.hpp"
 #include "runtime/os/pages.hpp"
+#include "runtime/settings.hpp"
 
 namespace cuguard::handlers {
 namespace {
@@ -37,31 +41,32 @@ CUresult map_emulated(Allocation& allocation) {
   return result;
 }
 
-// The model lets go first, because the driver may reissue the address before the call returns.
+// The allocation stays in the model during the call, which waits for pending host functions: they
+// may touch it.
 CUresult free_managed(Call& call, CUdeviceptr address) {
-  std::optional<Allocation> freed;
-  {
-    const Locked<Model> model;
-    if (Allocation* allocation = model->find(address)) {
-      if (allocation->begin == address) {
-        freed = *allocation;
-        model->remove(*allocation);
-      } else if (allocation->emulated()) {
-        return CUDA_ERROR_INVALID_VALUE;
-      }
-    }
-  }
+  const std::optional<Allocation> freed = allocation_at(address);
   if (!freed) return call.forward();
+  if (freed->emulated() && freed->begin != address) return CUDA_ERROR_INVALID_VALUE;
   // Unregistering waits for the context's work and is forbidden in a capture, just as freeing is.
   const CUresult result = freed->emulated()
-                              ? DRIVER(cuMemHostUnregister)(reinterpret_cast<void*>(freed->begin))
+                              ? DRIVER(cuMemHostUnregister)(reinterpret_cast<void*>(address))
                               : call.forward();
-  if (result != CUDA_SUCCESS) {
-    ChangingModel()->add(*freed);
-  } else if (freed->emulated()) {
-    os::unmap_pages(freed->begin, freed->mapped_size);
-  }
+  if (result != CUDA_SUCCESS) return result;
+  const Locked<Model> model;
+  // The driver may have given the address to another thread by now.
+  Allocation* allocation = model->find(address);
+  if (allocation != nullptr && allocation->serial == freed->serial) model->remove(*allocation);
   return result;
+}
+
+// What is allocated in a green context belongs to its primary context.
+CUcontext owner_of_memory(const StreamFacts& facts) {
+  CUcontext owner = facts.context;
+  if (facts.device.origin == ContextState::Origin::green) {
+    CUgreenCtx green = nullptr;
+    DRIVER(cuStreamGetCtx_v2)(CU_STREAM_LEGACY, &owner, &green);
+  }
+  return owner;
 }
 
 CUresult check_attachment(const Allocation& allocation, CUstream stream, CUdeviceptr address,
@@ -75,32 +80,38 @@ CUresult check_attachment(const Allocation& allocation, CUstream stream, CUdevic
 }  // namespace
 
 CUresult allocate_managed(Call& call, CUdeviceptr* address, std::size_t size, unsigned flags) {
-  const StreamFacts facts = facts_of(CU_STREAM_LEGACY);
-  // Memory allocated on one device is shut while any limited device works.
-  if (!facts.known || !attention::on(attention::limited_device)) return call.forward();
-  watch_for_faults();
-  Allocation allocation{.size = size,
-                        .context = facts.context,
-                        .allocated = call.moment(),
-                        .initial_scope = static_cast<CUmemAttach_flags>(flags)};
-  allocation.attachment = {allocation.initial_scope};
-  if (facts.device.emulated) {
-    const bool is_scope = flags == CU_MEM_ATTACH_GLOBAL || flags == CU_MEM_ATTACH_HOST;
-    if (address == nullptr || size == 0 || !is_scope) return CUDA_ERROR_INVALID_VALUE;
-    if (const CUresult result = map_emulated(allocation); result != CUDA_SUCCESS) return result;
-    *address = allocation.begin;
-  } else {
-    if (const CUresult result = call.forward(); result != CUDA_SUCCESS) return result;
-    allocation.begin = *address;
-  }
+  bool emulates = settings().emulate_limited_managed;
   try {
+    const StreamFacts facts = facts_of(CU_STREAM_LEGACY);
+    if (facts.known) emulates = facts.device.emulated;
+    // Memory allocated on one device is closed while any limited device works.
+    if (!emulates && !attention::on(attention::limited_device)) return call.forward();
+    try {
+      if (!attention::on(attention::tracking_stopped)) watch_for_faults();
+    } catch (const std::system_error&) {
+      stop_tracking();
+    }
+    Allocation allocation{.size = size,
+                          .context = owner_of_memory(facts),
+                          .allocated = call.moment(),
+                          .initial_scope = static_cast<CUmemAttach_flags>(flags)};
+    allocation.attachment = {allocation.initial_scope};
+    const bool is_scope = flags == CU_MEM_ATTACH_GLOBAL || flags == CU_MEM_ATTACH_HOST;
+    if (emulates && (address == nullptr || size == 0 || !is_scope)) return CUDA_ERROR_INVALID_VALUE;
+    const CUresult result = emulates ? map_emulated(allocation) : call.forward();
+    if (result != CUDA_SUCCESS) return result;
+    if (emulates) {
+      *address = allocation.begin;
+    } else {
+      allocation.begin = *address;
+    }
     ChangingModel()->add(allocation);
+    return CUDA_SUCCESS;
   } catch (const std::bad_alloc&) {
-    // Giving up here would pass the call on, and so allocate real managed memory.
-    if (!allocation.emulated()) throw;
+    // Giving up would pass the call on, and so allocate real managed memory.
+    if (!emulates) throw;
     return CUDA_ERROR_OUT_OF_MEMORY;
   }
-  return CUDA_SUCCESS;
 }
 
 CUresult attach_memory(Call& call, CUstream, CUdeviceptr address, std::size_t size,

@@ -13,6 +13,7 @@ void Model::add(const Allocation& allocation) {
   // Real managed memory may have been freed unseen.
   if (Allocation* stale = find(allocation.begin)) remove(*stale);
   Allocation& added = allocations_[allocation.begin] = allocation;
+  added.serial = ++last_serial_;
   emulated_allocations_ += added.emulated() ? 1 : 0;
   added.published = process_state<AddressRanges>().add(added.begin, added.end());
   update_pages_of(added);
@@ -28,6 +29,7 @@ Allocation* Model::find(std::uintptr_t address) {
 void Model::remove(Allocation& allocation) {
   emulated_allocations_ -= allocation.emulated() ? 1 : 0;
   if (allocation.published != nullptr) process_state<AddressRanges>().remove(allocation.published);
+  if (allocation.emulated()) os::unmap_pages(allocation.begin, allocation.mapped_size);
   allocations_.erase(std::uintptr_t{allocation.begin});
 }
 
@@ -87,7 +89,7 @@ void Model::update_pages() {
 }
 
 [[gnu::noinline]] void Model::update_every_page() {
-  Timeline* any_active = timelines.latest_active();
+  Timeline* any_active = timelines.any_active();
 
   // Neighbours that change alike share one system call.
   std::uintptr_t run_begin = 0;
@@ -112,7 +114,7 @@ void Model::update_pages() {
 
 void Model::update_pages_of(Allocation& allocation) {
   if (!allocation.emulated()) return;
-  const bool closed = must_close(allocation, timelines.latest_active());
+  const bool closed = must_close(allocation, timelines.any_active());
   if (closed == std::exchange(allocation.closed, closed)) return;
   os::protect_pages(allocation.begin, allocation.mapped_size, closed);
 }

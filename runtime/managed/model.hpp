@@ -3,6 +3,7 @@
 #pragma once
 
 #include <map>
+#include <unordered_set>
 
 #include "runtime/locked.hpp"
 #include "runtime/managed/address_ranges.hpp"
@@ -17,6 +18,7 @@ struct Attachment {
 };
 
 struct Allocation {
+  std::uint64_t serial = 0;  // never reused, unlike the address
   std::uintptr_t begin = 0;
   std::size_t size = 0;
   std::size_t mapped_size = 0;  // whole pages; 0 for real managed memory
@@ -29,7 +31,7 @@ struct Allocation {
   AddressRanges::Range* published = nullptr;
 
   bool closed = false;
-  int holds = 0;  // driver calls in progress that need the pages open
+  int holds = 0;  // what needs the pages open: driver calls in progress, and healing
   bool read_mostly = false;
   bool prefers_host = false;
   bool accessed_by_host = false;
@@ -43,11 +45,13 @@ class Model {
   Timelines timelines;
   std::unordered_map<CUevent, Clock> events;
   std::unordered_map<CUgraphExec, std::vector<EventNode>> event_nodes;
+  std::unordered_set<CUgraphExec> copying_graphs;  // those with a memcpy node
 
   Clock clock_of(CUevent event) const;
 
   void add(const Allocation& allocation);
   Allocation* find(std::uintptr_t address);
+  // Also unmaps emulated pages.
   void remove(Allocation& allocation);
   std::map<std::uintptr_t, Allocation>& allocations() { return allocations_; }
   void attach(Allocation& allocation, Timeline& timeline, CUmemAttach_flags scope);
@@ -70,6 +74,7 @@ class Model {
 
   std::map<std::uintptr_t, Allocation> allocations_;
   std::size_t emulated_allocations_ = 0;
+  std::uint64_t last_serial_ = 0;
   int holds_on_everything_ = 0;
   bool stale_ = false;
 };

@@ -3,6 +3,7 @@
 #include "runtime/calls/contexts.hpp"
 #include "runtime/driver.hpp"
 #include "runtime/managed/faults.hpp"
+#include "runtime/managed/host_functions.hpp"
 #include "runtime/managed/streams.hpp"
 #include "runtime/managed/transfers.hpp"
 #include "runtime/managed/with_timeline.hpp"
@@ -20,6 +21,10 @@ using Proceed = absl::FunctionRef<CUresult()>;
 
 CUresult launch(Call& call, Proceed proceed) {
   const Submission submission;
+  // The driver takes emulated memory for host memory, and may run a memcpy node on this thread.
+  auto* graph = call.first<CUgraphExec>(Role::executable);
+  const bool copies = graph != nullptr && Locked<Model>()->copying_graphs.contains(graph);
+  const EverythingOpen open(copies);
   const CUresult result = proceed();
   if (result != CUDA_SUCCESS) return result;
   const bool has_list = call.entry.parameters.has(Role::launch_list);
@@ -73,8 +78,9 @@ void note_success(Call& call) {
     }
     case Effect::wait_context: {
       CUcontext context = context_of(call);
+      const ContextState device = facts_of(context).device;
       const Locked<Model> model;
-      return model->timelines.make_context_follow(context, model->clock_of(event));
+      return model->timelines.make_context_follow(context, device, model->clock_of(event));
     }
     default:
       break;
@@ -102,8 +108,11 @@ void note_success(Call& call) {
       return prove_if_done(end_of_context(context_of(call)), proceed);
     case Effect::destroy:
       if (event != nullptr) Locked<Model>()->events.erase(event);
-      if (auto* executable = call.first<CUgraphExec>(Role::executable))
-        Locked<Model>()->event_nodes.erase(executable);
+      if (auto* executable = call.first<CUgraphExec>(Role::executable)) {
+        const Locked<Model> model;
+        model->event_nodes.erase(executable);
+        model->copying_graphs.erase(executable);
+      }
       return proceed();
     default:
       break;

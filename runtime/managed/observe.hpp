@@ -1,4 +1,5 @@
-// Tells the model what the host does. Nothing here is called until a limited device is in use.
+// Tells the model what the host does. Nothing here is called until attention::ordering_streams is
+// on.
 #pragma once
 
 #include "runtime/calls/call.hpp"

@@ -2,7 +2,6 @@
 
 #include "runtime/attention.hpp"
 #include "runtime/managed/with_timeline.hpp"
-#include "runtime/os/pages.hpp"
 
 namespace cuguard::managed {
 
@@ -35,9 +34,7 @@ void context_ended(CUcontext context) {
   auto& allocations = model->allocations();
   for (auto next = allocations.begin(); next != allocations.end();) {
     Allocation& allocation = (next++)->second;
-    if (allocation.context != context) continue;
-    if (allocation.emulated()) os::unmap_pages(allocation.begin, allocation.mapped_size);
-    model->remove(allocation);
+    if (allocation.context == context) model->remove(allocation);
   }
 }
 

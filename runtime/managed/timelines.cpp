@@ -8,6 +8,14 @@ namespace {
 // A program that never synchronizes must not grow without end. The newer ones keep the GPU busy.
 constexpr std::size_t most_destroyed_streams = 1024;
 
+// cuda.h: a call on a primary context applies to the green contexts made from it too.
+bool is_part_of(const Timeline& timeline, CUcontext context, const ContextState& device) {
+  using Origin = ContextState::Origin;
+  return timeline.context == context ||
+         (device.origin == Origin::primary && timeline.device.origin == Origin::green &&
+          timeline.device.device == device.device);
+}
+
 }  // namespace
 
 Timeline* Timelines::find(StreamKey key, CUcontext context) {
@@ -45,7 +53,7 @@ Timeline& Timelines::add(StreamKey key, CUcontext context) {
 }
 
 void Timelines::remove(Timeline& timeline) {
-  if (timeline.tail != nullptr) spare_events_.push_back(timeline.tail);
+  if (timeline.tail != nullptr) spare_events_.emplace(timeline.context, timeline.tail);
   pending_host_functions_ -= timeline.host_functions.size();
   unproven_.erase(&timeline);
   waiting_.erase(&timeline);
@@ -67,13 +75,11 @@ void Timelines::stream_destroyed(StreamKey key, const Moment& moment) {
 void Timelines::context_ended(CUcontext context) {
   std::erase_if(by_stream_, [&](const auto& entry) { return entry.second->context == context; });
   context_waits_.erase(context);
-  spare_events_.clear();
   for (auto next = all_.begin(); next != all_.end();) {
     Timeline& timeline = (next++)->second;
-    if (timeline.context != context) continue;
-    timeline.tail = nullptr;
-    remove(timeline);
+    if (timeline.context == context) remove(timeline);
   }
+  spare_events_.erase(context);
 }
 
 void Timelines::merge(Clock& into, const Clock& from) {
@@ -93,13 +99,16 @@ void Timelines::merge(Clock& into, const Clock& from) {
   timeline.may_extend_batch = false;
 }
 
-void Timelines::make_context_follow(CUcontext context, const Clock& clock) {
-  merge(context_waits_[context], clock);
+void Timelines::make_context_follow(CUcontext context, const ContextState& device,
+                                    const Clock& clock) {
+  auto& wait = context_waits_[context];
+  wait.first = device;
+  merge(wait.second, clock);
 }
 
 void Timelines::take_place(Timeline& timeline) {
-  if (const auto waits = context_waits_.find(timeline.context); waits != context_waits_.end()) {
-    follow(timeline, waits->second);
+  for (const auto& [context, wait] : context_waits_) {
+    if (is_part_of(timeline, context, wait.first)) follow(timeline, wait.second);
   }
   if (timeline.is_legacy()) {
     const bool is_alone = unproven_.size() == unproven_.count(&timeline);
@@ -138,13 +147,7 @@ Clock Timelines::end_of_all(absl::FunctionRef<bool(const Timeline&)> covers) {
 }
 
 Clock Timelines::end_of(CUcontext context, const ContextState& device) {
-  using Origin = ContextState::Origin;
-  return end_of_all([&](const Timeline& each) {
-    // A primary context waits for the green contexts made from it.
-    return each.context == context ||
-           (device.origin == Origin::primary && each.device.origin == Origin::green &&
-            each.device.device == device.device);
-  });
+  return end_of_all([&](const Timeline& each) { return is_part_of(each, context, device); });
 }
 
 std::uint64_t Timelines::add_operation(Timeline& timeline, const Moment& moment) {
@@ -225,6 +228,12 @@ bool Timelines::is_active(const Timeline& timeline) {
     return earlier != nullptr && !earlier->host_functions.empty() &&
            *earlier->host_functions.begin() <= entry.second;
   });
+}
+
+Timeline* Timelines::any_active() {
+  const auto found =
+      std::ranges::find_if(unproven_, [&](Timeline* each) { return is_active(*each); });
+  return found != unproven_.end() ? *found : nullptr;
 }
 
 Timeline* Timelines::latest_active() {

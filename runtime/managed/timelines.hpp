@@ -73,7 +73,7 @@ class Timelines {
   // Makes the stream's next operation follow the legacy stream, or the other way round.
   void take_place(Timeline& timeline);
   void follow(Timeline& timeline, const Clock& clock);
-  void make_context_follow(CUcontext context, const Clock& clock);
+  void make_context_follow(CUcontext context, const ContextState& device, const Clock& clock);
 
   // Everything that is done when the stream, or the context, is.
   Clock end_of(Timeline& timeline);
@@ -84,7 +84,8 @@ class Timelines {
 
   // Work behind a host function that has not finished does not hold the GPU yet.
   bool is_active(const Timeline& timeline);
-  // Some stream that holds the GPU: the one that launched last.
+  // Some stream that holds the GPU, and the one of them that launched last.
+  Timeline* any_active();
   Timeline* latest_active();
   const absl::btree_set<Timeline*>& unproven() const { return unproven_; }
 
@@ -93,7 +94,7 @@ class Timelines {
   // Whether the set of active streams may have changed since this was last called.
   bool take_change() { return std::exchange(changed_, false); }
   // Events of timelines that have gone; the caller destroys them.
-  std::vector<CUevent> take_spare_events() { return std::exchange(spare_events_, {}); }
+  std::multimap<CUcontext, CUevent> take_spare_events() { return std::exchange(spare_events_, {}); }
 
  private:
   // Also drops what no longer matters from `into`.
@@ -110,8 +111,8 @@ class Timelines {
   absl::btree_set<Timeline*> unproven_;
   absl::btree_set<Timeline*> waiting_;     // whose `after` is not empty
   absl::btree_set<TimelineId> destroyed_;  // with work still unproven
-  std::map<CUcontext, Clock> context_waits_;
-  std::vector<CUevent> spare_events_;
+  std::map<CUcontext, std::pair<ContextState, Clock>> context_waits_;
+  std::multimap<CUcontext, CUevent> spare_events_;
   TimelineId last_id_ = 0;
   std::size_t size_for_next_sweep_ = 64;
   std::uint64_t operations_ = 0;

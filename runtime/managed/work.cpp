@@ -9,12 +9,12 @@ namespace cuguard::managed {
 namespace {
 
 void destroy_spare_events() {
-  std::vector<CUevent> events;
+  std::multimap<CUcontext, CUevent> events;
   {
     const Locked<Model> model;
     if (!is_healing()) events = model->timelines.take_spare_events();
   }
-  for (CUevent event : events) DRIVER(cuEventDestroy_v2)(event);
+  for (const auto& [context, event] : events) DRIVER(cuEventDestroy_v2)(event);
 }
 
 // Healing waits from another thread, which could not query a per-thread, capturing or destroyed

@@ -29,6 +29,10 @@ bool is_kind(CUdeviceptr address, MemoryKind kind) {
   return allocation && allocation->kind == kind;
 }
 
+bool is_on_host(CUdeviceptr address) {
+  return !is_kind(address, MemoryKind::device) && !is_kind(address, MemoryKind::managed);
+}
+
 // Pageable memory may be reused as soon as the call returns.
 void stage_source(Action& action) {
   CUDA_MEMCPY3D& copy = action.params.memcpy.copyParams;
@@ -48,9 +52,10 @@ void submit_copy(const CUDA_MEMCPY3D& copy, CUstream handle, Form form) {
   if (stream.capture) return submit(stream, action);
   const CUdeviceptr from = source_of(copy);
   const CUdeviceptr to = destination_of(copy);
+  // Measured: a copy between host buffers blocks in either form, even if both are page-locked.
   const bool waits = form == Form::synchronous
                          ? !is_kind(from, MemoryKind::device) || !is_kind(to, MemoryKind::device)
-                         : !allocation_holding(to);
+                         : !allocation_holding(to) || (is_on_host(from) && is_on_host(to));
   if (!waits && !allocation_holding(from)) stage_source(action);
   submit(stream, action);
   if (waits) synchronize(end_of(*stream.queue), stream.context());

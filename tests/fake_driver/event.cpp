@@ -156,6 +156,7 @@ void api::cuCtxWaitEvent(CUcontext context_handle, CUevent handle) {
   const Event& event = uncaptured_event(handle);
   forbid_during_any_capture(context);
   for (const Stream* stream : context.streams) wait_in_queue(*stream->queue, event.point);
+  wait_in_context(context, event.point);
 }
 
 }  // namespace fake

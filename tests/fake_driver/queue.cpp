@@ -35,6 +35,7 @@ auto& held_queues = *new std::list<std::shared_ptr<Queue>>;
 auto& progress = *new std::condition_variable;
 auto& callback_threads = *new std::map<CUdevice, Worker>;
 auto& polling_thread = *new Worker;
+auto& context_waits = *new std::map<std::uint64_t, Point>;  // by the context's id
 bool poll_posted = false;
 
 void advance_queues() {
@@ -118,8 +119,19 @@ void wait_in_queue(Queue& queue, const Point& point) {
   queue.hold([marks = Point{point.marks}] { return marks.reached(); });
 }
 
+void wait_in_context(Context& context, const Point& point) {
+  Point& wait = context_waits[context.id];
+  if (wait.reached()) wait.marks.clear();
+  wait.marks.insert(wait.marks.end(), point.marks.begin(), point.marks.end());
+  wait.history.include(point.history);
+}
+
 void follow_legacy_rules(Queue& queue) {
   if (held_queues.empty() && !settings().any_limited) return;
+  for (const std::uint64_t id : {queue.context.id, queue.context.whole().id}) {
+    const auto wait = context_waits.find(id);
+    if (wait != context_waits.end()) wait_in_queue(queue, wait->second);
+  }
   Queue& legacy = *queue.context.legacy_queue;
   if (&queue == &legacy) {
     wait_in_queue(queue, end_of(legacy));

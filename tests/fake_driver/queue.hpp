@@ -53,7 +53,9 @@ Point end_of(Queue& queue);
 Point end_of(Context& context);
 
 void wait_in_queue(Queue& queue, const Point& point);
-// Orders what comes next in the queue as the legacy stream demands.
+// For all later work of the context and of its green contexts, in streams not yet made too.
+void wait_in_context(Context& context, const Point& point);
+// Orders what comes next in the queue as the legacy stream and wait_in_context demand.
 void follow_legacy_rules(Queue& queue);
 void count_as_device_work(Queue& queue);
 void submit_host_function(Queue& queue, std::function<void(CUresult)> function);

@@ -130,21 +130,39 @@ void declare_heal(Device device) {
         });
   }
 
-  const Report stopped{busy_check, {}, {{"accessed", "touch"}}, "error"};
+  // Only emulated pages can be opened while the GPU is busy.
+  const bool opens = device == Device::emulated;
+  const Ending ending = opens ? Ending::fine : Ending::crashes;
+  const Report stopped{
+      busy_check, {"still running"}, {{"accessed", "touch"}}, opens ? "warning" : "error"};
   healing("work-waits-for-the-toucher")
       .set("CUGUARD_SYNC_TIMEOUT", "0.3")
-      .guarded(Ending::crashes)
+      .guarded(ending)
       .reports(stopped)
       .runs([] {
         volatile int* memory = managed_int();
-        const HeldWork work(make_stream(), memory);
-        touch(memory);
+        CUstream stream = make_stream();
+        const HeldWork work(stream, memory);
+        REQUIRE(touch(memory) == 0);
         work.release();
+        CHECK(cuStreamSynchronize(stream));
+        CHECK(do_nothing(stream));
+        REQUIRE(is_open(memory) && *memory == 1);
       });
+
+  healing("hints-are-dropped").needs(cuda_13).bare(Ending::fails).runs([] {
+    const CUdeviceptr memory = device_address(managed_int());
+    constexpr CUmemLocation present{CU_MEM_LOCATION_TYPE_DEVICE, 0};
+    constexpr CUmemLocation absent{CU_MEM_LOCATION_TYPE_DEVICE, 99};
+    CHECK(cuMemPrefetchAsync(memory, sizeof(int), present, 0, nullptr));
+    CHECK(cuMemAdvise(memory, sizeof(int), CU_MEM_ADVISE_SET_PREFERRED_LOCATION, present));
+    CHECK(cuMemAdvise(memory, sizeof(int), CU_MEM_ADVISE_SET_ACCESSED_BY, present));
+    EXPECT(cuMemPrefetchAsync(memory, sizeof(int), absent, 0, nullptr), CUDA_ERROR_INVALID_DEVICE);
+  });
 
   healing("work-waits-for-the-host-function")
       .set("CUGUARD_SYNC_TIMEOUT", "0.3")
-      .guarded(Ending::crashes)
+      .guarded(ending)
       .reports(stopped)
       .runs([] {
         static volatile int* memory = managed_int();
@@ -155,7 +173,8 @@ void declare_heal(Device device) {
           work.release();
         };
         CHECK(cuLaunchHostFunc(other, touch_then_release, nullptr));
-        REQUIRE(eventually([] { return false; }));
+        REQUIRE(eventually([] { return is_open(memory); }));
+        CHECK(cuCtxSynchronize());
       });
 }
 

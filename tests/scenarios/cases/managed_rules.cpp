@@ -61,6 +61,24 @@ CUgraph graph_with_a_kernel() {
   return end_capture(origin);
 }
 
+CUgreenCtx make_green_context() {
+  CUdevResource all{}, part{};
+  unsigned parts = 1;
+  CUdevResourceDesc description = nullptr;
+  CUgreenCtx green = nullptr;
+  CHECK(cuDeviceGetDevResource(0, &all, CU_DEV_RESOURCE_TYPE_SM));
+  CHECK(cuDevSmResourceSplitByCount(&part, &parts, &all, nullptr, 0, 8));
+  CHECK(cuDevResourceGenerateDesc(&description, &part, 1));
+  CHECK(cuGreenCtxCreate(&green, description, 0, CU_GREEN_CTX_DEFAULT_STREAM));
+  return green;
+}
+
+CUstream make_green_stream(CUgreenCtx green) {
+  CUstream stream = nullptr;
+  CHECK(cuGreenCtxStreamCreate(&stream, green, CU_STREAM_NON_BLOCKING, 0));
+  return stream;
+}
+
 void declare_kinds_of_work() {
   declare_rule("kernel",
                [](bool mistaken) {
@@ -149,6 +167,30 @@ void declare_proofs() {
     volatile int* memory = managed_int();
     wait_for(make_stream(mistaken ? CU_STREAM_NON_BLOCKING : CU_STREAM_DEFAULT), busy_stream());
     CHECK(cuStreamSynchronize(nullptr));
+    return memory;
+  });
+  declare_rule("primary-context-waits-with-its-green-contexts", [](bool mistaken) {
+    volatile int* memory = managed_int();
+    CUgreenCtx green = make_green_context();
+    CUgreenCtx sibling = make_green_context();
+    CUevent event = make_event();
+    CHECK(cuEventRecord(event, busy_stream()));
+    CHECK(mistaken ? cuGreenCtxWaitEvent(sibling, event)
+                   : cuCtxWaitEvent(current_context(), event));
+    CUstream later = make_green_stream(green);
+    CHECK(launch(kernel_of(load_kernel_library(), "do_nothing"), later));
+    CHECK(cuStreamSynchronize(later));
+    return memory;
+  });
+  declare_rule("primary-context-records-its-green-contexts", [](bool mistaken) {
+    volatile int* memory = managed_int();
+    CUgreenCtx sibling = make_green_context();
+    CUevent event = make_event();
+    CHECK(launch(kernel_of(load_kernel_library(), "do_nothing"),
+                 make_green_stream(make_green_context())));
+    CHECK(mistaken ? cuGreenCtxRecordEvent(sibling, event)
+                   : cuCtxRecordEvent(current_context(), event));
+    CHECK(cuEventSynchronize(event));
     return memory;
   });
   declare_rule("event-in-a-graph-covers-only-that-graph", [](bool mistaken) {
@@ -241,6 +283,37 @@ void declare_legal_touches(Device device) {
     work.release();
     CHECK(cuStreamSynchronize(stream));
     REQUIRE(*memory == 11);
+  });
+
+  Scenario("managed/rule/host-function-during-the-free" + suffix)
+      .on(device)
+      .bare(Ending::crashes)
+      .guarded(Ending::crashes)
+      .reports({"managed-access-while-busy", {}, {"accessed", "allocated", "launched"}})
+      .runs_with_twin([](bool mistaken) {
+        static std::atomic<int> seen{0};
+        volatile int* memory = managed_int();
+        CUstream stream = make_stream();
+        if (mistaken) busy_stream();
+        const HeldWork work(stream, memory);
+        const CUhostFn read = [](void* value) { seen = *static_cast<int*>(value); };
+        CHECK(cuLaunchHostFunc(stream, read, const_cast<int*>(memory)));
+        work.release_soon();
+        CHECK(cuMemFree(device_address(memory)));
+        REQUIRE(seen == 1);
+      });
+
+  Scenario("managed/rule/memory-outlives-a-green-context" + suffix).on(device).runs([] {
+    CUcontext primary = current_context();
+    CUgreenCtx green = make_green_context();
+    CUcontext converted = nullptr;
+    CHECK(cuCtxFromGreenCtx(&converted, green));
+    CHECK(cuCtxSetCurrent(converted));
+    volatile int* memory = managed_int();
+    CHECK(cuCtxSetCurrent(primary));
+    CHECK(cuGreenCtxDestroy(green));
+    REQUIRE(is_open(memory));
+    CHECK(cuMemFree(device_address(memory)));
   });
 
   Scenario("managed/rule/host-node-needs-no-fault-handler" + suffix)
