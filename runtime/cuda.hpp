@@ -8,6 +8,20 @@
 
 static_assert(CUDA_VERSION >= 13000, "cuguard is built with the headers of CUDA 13 or later");
 
+// From cudaEGL.h, cudaGL.h, cudaVDPAU.h and cudaD3D*.h, which need the system's graphics headers.
+extern "C" {
+CUresult cuEventCreateFromEGLSync(CUevent*, void*, unsigned);
+CUresult cuGLCtxCreate(CUcontext*, unsigned, CUdevice);
+CUresult cuVDPAUCtxCreate(CUcontext*, unsigned, CUdevice, unsigned, void*);
+CUresult cuD3D9CtxCreate(CUcontext*, CUdevice*, unsigned, void*);
+CUresult cuD3D9CtxCreateOnDevice(CUcontext*, unsigned, void*, CUdevice);
+decltype(cuGLCtxCreate) cuGLCtxCreate_v2;
+decltype(cuVDPAUCtxCreate) cuVDPAUCtxCreate_v2;
+decltype(cuD3D9CtxCreate) cuD3D9CtxCreate_v2, cuD3D10CtxCreate, cuD3D10CtxCreate_v2,
+    cuD3D11CtxCreate, cuD3D11CtxCreate_v2;
+decltype(cuD3D9CtxCreateOnDevice) cuD3D10CtxCreateOnDevice, cuD3D11CtxCreateOnDevice;
+}
+
 // Entry points newer than the oldest headers that the project builds with.
 #if CUDA_VERSION < 13050
 struct CUDA_FABRIC_COPY_BATCH_OP_st;

@@ -16,9 +16,11 @@ namespace {
 
 using Origin = ContextState::Origin;
 
-// Contexts are few, and are found by device as well as by handle. Needs every shard's lock.
+// Those that the end of a primary context may concern: all but cuCtxCreate's. Needs every shard's
+// lock.
 struct ContextList {
   std::vector<Ref> contexts;
+  std::atomic<int> recorded{0};  // of every origin; read without a lock
 };
 
 void record_context(CUcontext handle, CUdevice device, Origin origin, const Moment& created) {
@@ -33,9 +35,10 @@ void record_context(CUcontext handle, CUdevice device, Origin origin, const Mome
   Record* record = registry.find_live(Kind::context, handle);
   if (record == nullptr || origin == Origin::created || origin == Origin::green) {
     record = &registry.add(Kind::context, handle, nullptr, created);
+    ++process_state<ContextList>().recorded;
     std::vector<Ref>& contexts = process_state<ContextList>().contexts;
     std::erase_if(contexts, [](const Ref& ref) { return ref.get() == nullptr; });
-    contexts.push_back(record->ref());
+    if (origin != Origin::created) contexts.push_back(record->ref());
     record->state = ContextState{device, origin, limited, emulated};
   }
   if (origin == Origin::primary) {
@@ -45,13 +48,14 @@ void record_context(CUcontext handle, CUdevice device, Origin origin, const Mome
 }
 
 // The device's primary context, and any context of unknown origin that may be it.
-std::vector<Ref> primary_candidates(CUdevice device) {
+std::vector<Ref> primary_candidates(CUdevice device, bool with_green = false) {
   std::vector<Ref> found;
   for (const Ref& ref : process_state<ContextList>().contexts) {
     Record* record = ref.get();
     if (record == nullptr) continue;
     const ContextState& state = record->as<ContextState>();
-    if (state.device == device && state.origin <= Origin::primary) found.push_back(ref);
+    if (state.device == device && (with_green || state.origin != Origin::green))
+      found.push_back(ref);
   }
   return found;
 }
@@ -79,12 +83,17 @@ enum class Fate { survived, ended, unknown };
 // context's next life, so only older handles are taken for dead.
 class Closing {
  public:
-  Closing(Call& call, Ref context, bool certain) : call_(call), context_(context) {
+  // `certain` says that the call ends the context if it succeeds. It ends a green one only if it
+  // is cuGreenCtxDestroy.
+  Closing(Call& call, Ref context, bool certain, bool ends_green = false)
+      : call_(call), context_(context) {
     {
       const Registry registry;
       Record* record = context.get();
       if (record == nullptr) return;
       handle_ = static_cast<CUcontext>(record->handle);
+      origin_ = record->as<ContextState>().origin;
+      is_bystander_ = origin_ == Origin::green && !ends_green;
       count_closer(*record, 1);
       for (const Record* branch : owned_by(*record)) {
         if (branch->first_owned != nullptr) newest_[branch] = branch->first_owned->generation;
@@ -92,41 +101,50 @@ class Closing {
     }
     destroy_shells_in(context);
     cancel_background_waits(handle_);
-    if (certain) capture::prepare_for_context_end(call, handle_);
+    if (certain && origin_ != Origin::unknown && !is_bystander_)
+      capture::prepare_for_context_end(call, handle_);
   }
 
   void finish(Fate fate) {
     if (handle_ == nullptr) return;
+    const bool is_green = origin_ == Origin::green;
+    if (fate == Fate::ended && (origin_ == Origin::unknown || is_bystander_)) fate = Fate::unknown;
     if (fate != Fate::survived) {
-      capture::context_ended(call_, handle_);
+      capture::context_ended(call_, handle_, fate == Fate::ended, is_green);
       managed::context_ended(handle_);
     }
-    Death death = call_.death("with its context");
+    // From CUDA 13.1 a green context's streams outlive it, and the host must destroy them.
+    const bool takes_streams = !is_green || driver_version() < 13010;
+    const Death death = call_.death(is_green ? with_green_context : "with its context");
     Registry registry;
     Record* context = context_.get();
     if (context == nullptr) return;
-    const Origin origin = context->as<ContextState>().origin;
     count_closer(*context, -1);
     if (fate == Fate::survived) return;
-    if (origin == Origin::unknown) fate = Fate::unknown;
-    if (origin == Origin::green) death.circumstance = with_green_context;
 
     for (const Record* branch : owned_by(*context)) {
       const std::uint64_t newest = fate == Fate::ended ? newest_[branch] : 0;
       // Oldest first, so that the quarantine keeps the newest.
       for (Record* record : owned_by(*branch)) {
-        // Only the streams of a green context die with it.
-        const bool spared = origin == Origin::green && record->kind != Kind::stream;
-        spared || record->generation > newest ? registry.forget(*record)
-                                              : registry.retire(*record, death);
+        const bool dies = record->kind == Kind::stream
+                              ? takes_streams
+                              : !is_green && (record->kind == Kind::event ||
+                                              record->as<GraphState>().dies_with_context);
+        dies && record->generation <= newest ? registry.retire(*record, death)
+                                             : registry.forget(*record);
       }
     }
-    if (origin != Origin::primary) registry.forget(*context);
+    if (context->as<ContextState>().origin == Origin::primary || is_bystander_) return;
+    registry.forget(*context);
+    --process_state<ContextList>().recorded;
   }
 
  private:
   Call& call_;
   Ref context_;
+  // A green context under a reset: what was made in it may go with the primary context.
+  bool is_bystander_ = false;
+  Origin origin_ = Origin::unknown;
   CUcontext handle_ = nullptr;
   std::map<const Record*, std::uint64_t> newest_;  // the generation, in each branch
 };
@@ -143,14 +161,10 @@ CUresult close_contexts(Call& call, const std::vector<Ref>& contexts, bool certa
   return result;
 }
 
-CUresult close_context(Call& call, void* handle, Fate fate) {
-  std::vector<Ref> contexts;
-  {
-    Registry registry;
-    Record* record = registry.find_live(Kind::context, handle);
-    if (record != nullptr) contexts.push_back(record->ref());
-  }
-  return close_contexts(call, contexts, fate == Fate::ended, [&] { return fate; });
+std::vector<Ref> find_context(CUcontext handle) {
+  const Registry registry;
+  Record* record = registry.find_live(Kind::context, handle);
+  return record != nullptr ? std::vector{record->ref()} : std::vector<Ref>{};
 }
 
 Fate primary_fate(CUdevice device) {
@@ -168,13 +182,12 @@ struct Retains {
   std::atomic<std::uint64_t> finished{0};
 };
 
-// Records a context that was not seen being made, if it is current.
-void discover_context(CUcontext context) {
+// The driver tells the device only of the current context.
+void record_if_current(CUcontext context, Origin origin, const Moment& created) {
   CUdevice device = 0;
-  if (context != driver::current_context() || DRIVER(cuCtxGetDevice)(&device) != CUDA_SUCCESS) {
-    return;
+  if (context == driver::current_context() && DRIVER(cuCtxGetDevice)(&device) == CUDA_SUCCESS) {
+    record_context(context, device, origin, created);
   }
-  record_context(context, device, Origin::unknown, {});
 }
 
 StreamFacts facts_of(const Record& branch) {
@@ -185,8 +198,18 @@ StreamFacts facts_of(const Record& branch) {
 
 }  // namespace
 
+bool has_one_context() { return process_state<ContextList>().recorded <= 1; }
+
+int driver_version() {
+  int version = 0;
+  DRIVER(cuDriverGetVersion)(&version);
+  return version;
+}
+
 [[gnu::noinline]] void open_branch(CUcontext context, const void* handle) {
-  if (Registry().find_live(Kind::context, context) == nullptr) discover_context(context);
+  if (Registry().find_live(Kind::context, context) == nullptr) {
+    record_if_current(context, Origin::unknown, {});
+  }
   Registry registry;
   if (Record* record = registry.find_live(Kind::context, context)) {
     registry.add_branch(*record, handle);
@@ -256,25 +279,26 @@ CUresult reset_primary_context(Call& call, CUdevice device) {
   std::vector<Ref> contexts;
   {
     Registry registry;
-    contexts = primary_candidates(device);
+    contexts = primary_candidates(device, true);
   }
   return close_contexts(call, contexts, true, [] { return Fate::ended; });
 }
 
 CUresult create_context(Call& call, CUcontext* context) {
   const CUresult result = call.forward();
-  // Every ABI has the device last.
-  const CUdevice device = call.argument<CUdevice>(call.entry.parameters.count - 1);
-  if (result == CUDA_SUCCESS) record_context(*context, device, Origin::created, call.moment());
+  if (result == CUDA_SUCCESS) record_if_current(*context, Origin::created, call.moment());
   return result;
 }
 
 CUresult destroy_context(Call& call, CUcontext context) {
-  return close_context(call, context, Fate::ended);
+  return close_contexts(call, find_context(context), true, [] { return Fate::ended; });
 }
 
+// The context must be current, and stays so while another cuCtxAttach holds it.
 CUresult detach_context(Call& call, CUcontext context) {
-  return close_context(call, context, Fate::unknown);
+  return close_contexts(call, find_context(context), false, [&] {
+    return driver::current_context() == context ? Fate::survived : Fate::unknown;
+  });
 }
 
 // A green context and the CUcontext made from it are one address.
@@ -300,7 +324,7 @@ CUresult destroy_green_context(Call& call, CUgreenCtx context) {
       std::erase_if(unheld, [](Ref ref) { return ref.get()->as<ContextState>().retains > 0; });
     }
   }
-  Closing closing(call, green, true);
+  Closing closing(call, green, true, true);
   const CUresult result = close_contexts(call, unheld, false, [&] { return primary_fate(device); });
   closing.finish(result == CUDA_SUCCESS ? Fate::ended : Fate::survived);
   return result;

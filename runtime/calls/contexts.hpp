@@ -9,6 +9,11 @@ namespace cuguard {
 // The driver has an error of its own for streams that died this way.
 inline constexpr char with_green_context[] = "with its green context";
 
+// Whether the process has no more than one context.
+bool has_one_context();
+// As cuDriverGetVersion gives it, or 0.
+int driver_version();
+
 // Gives a context the branch that would own `handle`. One that was not seen being made must be
 // current.
 void open_branch(CUcontext context, const void* handle);

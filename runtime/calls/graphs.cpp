@@ -80,7 +80,9 @@ CUresult instantiate(Call& call, CUgraphExec* executable, CUgraph graph) {
   const Moment& created = call.moment();
   with_branch(driver::current_context(), Kind::executable, *executable,
               [&](Registry& registry, Record* branch) {
-                registry.add(Kind::executable, *executable, branch, created);
+                // It belongs to the context of its kernels, which need not be the current one.
+                Record& record = registry.add(Kind::executable, *executable, branch, created);
+                record.as<GraphState>().dies_with_context = has_one_context();
               });
   note_holdings(*executable, graph);
   return CUDA_SUCCESS;

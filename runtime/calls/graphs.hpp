@@ -1,5 +1,4 @@
-// Graphs and executable graphs. A root graph belongs to nobody and outlives contexts; an executable
-// graph belongs to the context that was current when it was made.
+// Graphs and executable graphs. A root graph belongs to nobody and outlives contexts.
 #pragma once
 
 #include "runtime/calls/call.hpp"

@@ -58,13 +58,16 @@ CUresult destroy_in_driver(Call& call, Kind kind, void* handle, Ref retiring) {
   return result;
 }
 
-// The destroy of an older event there tells whether a context has failed. Otherwise a question that
-// harms no capture tells it of the current context, which is nearly always the same.
+// Whether a context has a sticky error, which cuEventDestroy would return. The destroy of an older
+// event in that context shows it. Without one, cuStreamIsCapturing, which harms no capture, shows
+// it for the current context, which is nearly always the same.
 bool context_may_have_failed(std::optional<CUresult> older_destroy) {
   CUstreamCaptureStatus status{};
   const CUresult health =
       older_destroy ? *older_destroy : DRIVER(cuStreamIsCapturing)(CU_STREAM_LEGACY, &status);
-  return health >= CUDA_ERROR_ILLEGAL_ADDRESS && health < CUDA_ERROR_NOT_PERMITTED;
+  return (health >= CUDA_ERROR_ILLEGAL_ADDRESS && health < CUDA_ERROR_NOT_PERMITTED) ||
+         health == CUDA_ERROR_CONTAINED || health == CUDA_ERROR_MPS_CLIENT_TERMINATED ||
+         health == CUDA_ERROR_EXTERNAL_DEVICE;
 }
 
 // Takes back an event that was kept as its own shell: only a real destroy gives its context's

@@ -2,6 +2,7 @@
 
 #include "runtime/attention.hpp"
 #include "runtime/calls/contexts.hpp"
+#include "runtime/calls/dead_handles.hpp"
 #include "runtime/calls/lifetime.hpp"
 #include "runtime/calls/stream_sync.hpp"
 #include "runtime/capture/closing.hpp"
@@ -62,6 +63,12 @@ CUresult destroy_stream(Call& call, CUstream stream) {
                                                        : retire_stream(call, stream);
 }
 
+// From CUDA 13.4 these can hand out streams, in CUcheckpointCustomStorageInfo.
+CUresult checkpoint_or_restore(Call& call) {
+  if (driver_version() >= 13040) distrust_freed_addresses();
+  return call.forward();
+}
+
 [[gnu::flatten]] CUresult create_event(Call& call, CUevent* event, unsigned flags) {
   // Another process can tell when such an event goes.
   const bool is_shared = (flags & CU_EVENT_INTERPROCESS) != 0;
@@ -70,7 +77,7 @@ CUresult destroy_stream(Call& call, CUstream stream) {
       [&](Record& record) { record.as<EventState>().shared_between_processes = is_shared; });
 }
 
-CUresult open_shared_event(Call& call, CUevent* event) {
+CUresult import_event(Call& call, CUevent* event) {
   return create_event(call, event, CU_EVENT_INTERPROCESS);
 }
 

@@ -253,18 +253,24 @@ void capture::prepare_for_context_end(Call& call, CUcontext context) {
   if (!captures.empty()) finish_deferred_work();
 }
 
-void capture::context_ended(Call& call, CUcontext context) {
+void capture::context_ended(Call& call, CUcontext context, bool certain, bool is_green) {
   const auto is_there = [&](Tracker&, Capture& each) { return each.context == context; };
   for (const CapturePtr& capture : captures_where(is_there)) {
-    if (!read_locked(capture->withheld))
+    if (certain && !read_locked(capture->withheld))
       report_abandoned(*capture, "its context ended", Moment::now());
     {
       const Locked<Captures> captures;
       capture->closing = true;
       for (Member& member : capture->members) member.earlier_work = nullptr;
     }
-    end_in_driver(*capture, call.death("when its capture's context ended"), false,
-                  [] { return GraphFate::freed; });
+    if (certain && !is_green) {
+      end_in_driver(*capture, call.death("when its capture's context ended"), false,
+                    [] { return GraphFate::freed; });
+      continue;
+    }
+    forget_capture(*capture);
+    Registry registry;
+    if (Record* graph = capture->graph.alive()) registry.forget(*graph);
   }
 }
 

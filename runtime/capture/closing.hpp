@@ -11,7 +11,8 @@ namespace capture {
 CUresult destroy_member(Call& call, CUstream stream, absl::FunctionRef<CUresult()> destroy);
 
 void prepare_for_context_end(Call& call, CUcontext context);
-void context_ended(Call& call, CUcontext context);
+// Only the `certain` end of a context that is not green is known to free its captures' graphs.
+void context_ended(Call& call, CUcontext context, bool certain, bool is_green);
 
 void report_unfinished();
 

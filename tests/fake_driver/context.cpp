@@ -131,6 +131,19 @@ void api::cuCtxDestroy_v2(CUcontext handle) {
   if (top_context() == &context) --this_thread().depth;
 }
 
+void api::cuCtxAttach(CUcontext* out, unsigned flags) {
+  require(out && flags == 0);
+  ++current_context().attachments;
+  *out = current_context().handle();
+}
+
+void api::cuCtxDetach(CUcontext handle) {
+  Context& context = current_context();
+  require(context.handle() == handle, CUDA_ERROR_INVALID_CONTEXT);
+  if (context.attachments == 0) return api::cuCtxDestroy_v2(handle);
+  --context.attachments;
+}
+
 void api::cuCtxPushCurrent_v2(CUcontext handle) {
   require(handle != nullptr);
   Context& context = known_context(handle);

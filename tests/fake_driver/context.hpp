@@ -28,6 +28,7 @@ struct Context {
   CUdevice device = 0;
   unsigned flags = 0;
   bool active = false;
+  unsigned attachments = 0;
   std::uint64_t id = 0;
   CUresult fault = CUDA_SUCCESS;  // of a kernel; it lasts as long as the context
   Context* primary = nullptr;     // set in a green context

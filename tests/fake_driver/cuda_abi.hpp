@@ -8,6 +8,7 @@
 #include <cstddef>
 #include <tuple>
 
+#include "interop.hpp"
 #include "newer_cuda.hpp"
 
 namespace fake {

@@ -14,12 +14,29 @@
 #define FAKE_ENTRY_POINTS(X) FAKE_IMPLEMENTED(X) FAKE_UNSUPPORTED(X)
 
 #define FAKE_IMPLEMENTED(X) \
+  FAKE_ONE(X, cuCheckpointProcessCheckpoint, 12080, 2, ordinary) \
+  FAKE_ONE(X, cuCheckpointProcessRestore, 12080, 2, ordinary) \
+  FAKE_ONE(X, cuCtxAttach, 2000, 2, ordinary) \
   X(cuCtxCreate, cuCtxCreate_v2, 2000, 3, ordinary) \
   FAKE_ONE(X, cuCtxCreate_v2, 3020, 3, ordinary) \
   FAKE_ONE(X, cuCtxCreate_v3, 11040, 5, ordinary) \
   FAKE_ONE(X, cuCtxCreate_v4, 12050, 4, ordinary) \
   X(cuCtxDestroy, cuCtxDestroy_v2, 2000, 1, ordinary) \
   FAKE_ONE(X, cuCtxDestroy_v2, 4000, 1, ordinary) \
+  X(cuGLCtxCreate, cuCtxCreate_v2, 2000, 3, ordinary) \
+  X(cuGLCtxCreate_v2, cuCtxCreate_v2, 3020, 3, ordinary) \
+  FAKE_ONE(X, cuVDPAUCtxCreate, 3010, 5, ordinary) \
+  X(cuVDPAUCtxCreate_v2, cuVDPAUCtxCreate, 3020, 5, ordinary) \
+  FAKE_ONE(X, cuD3D9CtxCreate, 2000, 4, ordinary) \
+  X(cuD3D9CtxCreate_v2, cuD3D9CtxCreate, 3020, 4, ordinary) \
+  FAKE_ONE(X, cuD3D9CtxCreateOnDevice, 3020, 4, ordinary) \
+  X(cuD3D10CtxCreate, cuD3D9CtxCreate, 2010, 4, ordinary) \
+  X(cuD3D10CtxCreate_v2, cuD3D9CtxCreate, 3020, 4, ordinary) \
+  X(cuD3D10CtxCreateOnDevice, cuD3D9CtxCreateOnDevice, 3020, 4, ordinary) \
+  X(cuD3D11CtxCreate, cuD3D9CtxCreate, 3000, 4, ordinary) \
+  X(cuD3D11CtxCreate_v2, cuD3D9CtxCreate, 3020, 4, ordinary) \
+  X(cuD3D11CtxCreateOnDevice, cuD3D9CtxCreateOnDevice, 3020, 4, ordinary) \
+  FAKE_ONE(X, cuCtxDetach, 2000, 1, ordinary) \
   FAKE_ONE(X, cuCtxFromGreenCtx, 12040, 2, ordinary) \
   FAKE_ONE(X, cuCtxGetApiVersion, 3020, 2, ordinary) \
   FAKE_ONE(X, cuCtxGetCurrent, 4000, 1, ordinary) \
@@ -67,6 +84,7 @@
   FAKE_ONE(X, cuDeviceTotalMem_v2, 3020, 2, ordinary) \
   FAKE_ONE(X, cuDriverGetVersion, 2020, 1, before_init) \
   FAKE_ONE(X, cuEventCreate, 2000, 2, ordinary) \
+  FAKE_ONE(X, cuEventCreateFromEGLSync, 9000, 3, ordinary) \
   X(cuEventDestroy, cuEventDestroy_v2, 2000, 1, in_callback) \
   FAKE_ONE(X, cuEventDestroy_v2, 4000, 1, in_callback) \
   X(cuEventElapsedTime, cuEventElapsedTime_v2, 2000, 3, in_callback) \

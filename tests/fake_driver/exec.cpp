@@ -4,6 +4,7 @@
 
 #include "api.hpp"
 #include "graph.hpp"
+#include "module.hpp"
 #include "pool.hpp"
 #include "stream.hpp"
 
@@ -138,6 +139,17 @@ void run_plan(Queue& queue, const Plan& plan) {
   }
 }
 
+// That of the first kernel, or null.
+Context* context_of_work(const Plan& plan) {
+  for (const PlannedNode& planned : plan.nodes) {
+    const CUgraphNodeParams& params = planned.action.params;
+    if (params.type == CU_GRAPH_NODE_TYPE_KERNEL && params.kernel.func) {
+      if (Context* context = function_of(params.kernel.func).module->context) return context;
+    }
+  }
+  return nullptr;
+}
+
 void destroy_exec(Exec& exec, Life life) {
   if (life == Life::lost_with_context) {
     for_each_references(exec.plan, [](const auto& references) { references->forget(); });
@@ -165,12 +177,13 @@ void api::cuGraphInstantiateWithFlags(CUgraphExec* out, CUgraph handle, unsigned
               std::ranges::count(graph.nodes, CU_GRAPH_NODE_TYPE_CONDITIONAL, &Node::type) == 0,
           CUDA_ERROR_NOT_SUPPORTED);
   Plan plan = plan_of(graph);
+  Context* owner = context_of_work(plan);
   Exec& exec = exec_pool.create();
-  exec.context = &context;
+  exec.context = owner ? owner : &context;
   exec.flags = flags;
   exec.plan = std::move(plan);
   graph.instance = exec.alive;
-  context.execs.insert(&exec);
+  exec.context->execs.insert(&exec);
   *out = exec_pool.handle(exec);
 }
 

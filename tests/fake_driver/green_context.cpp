@@ -1,10 +1,11 @@
-// A green context is a share of a primary context. Its streams outlive it, and then
-// answer CONTEXT_IS_DESTROYED.
+// A green context is a share of a primary context. Its streams outlive it, and then answer
+// CONTEXT_IS_DESTROYED. From CUDA 13.1 they answer STREAM_DETACHED, and can be destroyed.
 #include <algorithm>
 
 #include "api.hpp"
 #include "context.hpp"
 #include "queue.hpp"
+#include "settings.hpp"
 #include "stream.hpp"
 
 namespace fake {
@@ -77,7 +78,9 @@ void api::cuGreenCtxCreate(CUgreenCtx* out, CUdevResourceDesc share, CUdevice de
 
 void api::cuGreenCtxDestroy(CUgreenCtx handle) {
   Context& context = green_context(handle);
-
+  for (const Stream* stream : context.streams) {
+    if (stream->capture && driver_version() >= 13010) stream->capture->invalidated = true;
+  }
   context.active = false;
   api::cuDevicePrimaryCtxRelease_v2(context.device);
 }

@@ -3,6 +3,25 @@
 
 #include <cuda.h>
 
+#if CUDA_VERSION < 13010
+constexpr auto CUDA_ERROR_STREAM_DETACHED = static_cast<CUresult>(917);
+#endif
+
+// The layout of CUcheckpointCustomStorageInfo, and where a call's arguments ask for one.
+struct CustomStorage {
+  static constexpr size_t offset_in_checkpoint = 0;
+  static constexpr size_t offset_in_restore = 16;
+  struct Device {
+    CUdeviceptr memory;
+    size_t size;
+    CUstream stream;
+  };
+
+  void* operation;
+  Device* devices;
+  unsigned count;
+};
+
 #if CUDA_VERSION < 13030
 enum CUgraphRecaptureStatus { CU_GRAPH_RECAPTURE_ELIGIBLE_FOR_UPDATE };
 using CUgraphRecaptureCallback = CUresult(CUDA_CB*)(void*, CUgraphNode, const CUgraphNodeParams*,

@@ -5,6 +5,7 @@
 #include <unordered_map>
 
 #include "api.hpp"
+#include "settings.hpp"
 
 namespace fake {
 namespace {
@@ -24,6 +25,15 @@ void destroy_stream(Stream& stream) {
   CUstream handle = stream.handle;
   streams_by_handle.erase(handle);
   std::free(handle);
+}
+
+Stream& created_stream(CUstream handle) {
+  const auto found = streams_by_handle.find(handle);
+  return crash_unless(found != streams_by_handle.end() ? found->second.get() : nullptr);
+}
+
+bool is_detached(const Stream& stream) {
+  return !stream.context().active && driver_version() >= 13010;
 }
 
 Stream& uncaptured(CUstream handle) {
@@ -62,8 +72,8 @@ void destroy_streams_of(Context& context) {
 
 Stream& stream_of(CUstream handle) {
   if (!is_default_stream(handle)) {
-    const auto found = streams_by_handle.find(handle);
-    Stream& stream = crash_unless(found != streams_by_handle.end() ? found->second.get() : nullptr);
+    Stream& stream = created_stream(handle);
+    require(!is_detached(stream), CUDA_ERROR_STREAM_DETACHED);
     require(stream.context().active, CUDA_ERROR_CONTEXT_IS_DESTROYED);
     stream.context().require_no_fault();
     return stream;
@@ -114,7 +124,8 @@ void api::cuStreamCreateWithPriority(CUstream* out, unsigned flags, int priority
 
 void api::cuStreamDestroy_v2(CUstream handle) {
   require(!is_default_stream(handle), CUDA_ERROR_INVALID_HANDLE);
-  destroy_stream(stream_of(handle));
+  Stream& stream = created_stream(handle);
+  destroy_stream(is_detached(stream) ? stream : stream_of(handle));
 }
 
 void api::cuStreamQuery(CUstream handle) {

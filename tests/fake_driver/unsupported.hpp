@@ -10,13 +10,11 @@
   FAKE_NO(X, cuArrayCreate_v2, 3020, 2) FAKE_NO(X, cuArrayDestroy, 2000, 1) \
   FAKE_NO(X, cuArrayGetDescriptor_v2, 3020, 2) FAKE_NO(X, cuArrayGetMemoryRequirements, 11060, 3) \
   FAKE_NO(X, cuArrayGetPlane, 11020, 3) FAKE_NO(X, cuArrayGetSparseProperties, 11010, 2) \
-  FAKE_NO(X, cuCheckpointProcessCheckpoint, 12080, 2) \
   FAKE_NO(X, cuCheckpointProcessGetRestoreThreadId, 12080, 2) \
   FAKE_NO(X, cuCheckpointProcessGetState, 12080, 2) FAKE_NO(X, cuCheckpointProcessLock, 12080, 2) \
-  FAKE_NO(X, cuCheckpointProcessRestore, 12080, 2) FAKE_NO(X, cuCheckpointProcessUnlock, 12080, 2) \
+  FAKE_NO(X, cuCheckpointProcessUnlock, 12080, 2) \
   FAKE_NO(X, cuCoredumpGetAttribute, 12010, 3) FAKE_NO(X, cuCoredumpGetAttributeGlobal, 12010, 3) \
   FAKE_NO(X, cuCoredumpSetAttribute, 12010, 3) FAKE_NO(X, cuCoredumpSetAttributeGlobal, 12010, 3) \
-  FAKE_NO(X, cuCtxAttach, 2000, 2) FAKE_NO(X, cuCtxDetach, 2000, 1) \
   FAKE_NO(X, cuCtxDisablePeerAccess, 4000, 1) FAKE_NO(X, cuCtxEnablePeerAccess, 4000, 2) \
   FAKE_NO(X, cuCtxGetCacheConfig, 3020, 1) FAKE_NO(X, cuCtxGetExecAffinity, 11040, 2) \
   FAKE_NO(X, cuCtxGetSharedMemConfig, 4020, 1) FAKE_NO(X, cuCtxResetPersistingL2Cache, 11000, 0) \

@@ -31,6 +31,10 @@ NOT_AT_RANDOM = {
     "cuGetProcAddress",  # is not counted
     "cuDevicePrimaryCtxReset",  # would end the other threads' programs
     "cuIpcOpenEventHandle",  # needs a second process
+    # These need a graphics API or a second process, or end the context.
+    *("cuEventCreateFromEGLSync", "cuGLCtxCreate", "cuVDPAUCtxCreate", "cuCtxDetach"),
+    *(f"cuD3D{version}CtxCreate{form}" for version in (9, 10, 11) for form in ("", "OnDevice")),
+    *("cuCheckpointProcessCheckpoint", "cuCheckpointProcessRestore"),
     # These need managed memory, which is never allocated on a GPU.
     *("cuMemAllocManaged", "cuMemAdvise", "cuMemPrefetchAsync", "cuStreamAttachMemAsync"),
 }

@@ -120,13 +120,14 @@ void declare_conditional() {
   Scenario("capture/conditional/body-fails-then-parent-is-instantiated")
       .bare(Ending::unspecified)
       .reports({"capture-invalidated", {"cuStreamQuery"}})
-      .tolerates("use-after-destroy")
+      .reports({"use-after-destroy", {"cuGraphInstantiateWithFlags", "lost a child graph"}})
       .runs([] {
         const Hierarchy graphs(make_graph());
         cuStreamQuery(graphs.body_stream);
         end_failed_capture(graphs.body_stream);
         CUgraphExec executable = nullptr;
-        REQUIRE(cuGraphInstantiateWithFlags(&executable, graphs.parent, 0) != CUDA_SUCCESS);
+        EXPECT(cuGraphInstantiateWithFlags(&executable, graphs.parent, 0),
+               CUDA_ERROR_INVALID_VALUE);
       });
 
   Scenario("capture/conditional/body-is-unjoined")

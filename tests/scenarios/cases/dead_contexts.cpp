@@ -1,5 +1,15 @@
 // A context takes its streams, events and executable graphs with it, and nothing else.
+#define CUDA_ENABLE_DEPRECATED
+#include <cstring>
+
+#include "tests/fake_driver/interop.hpp"
+#include "tests/fake_driver/newer_cuda.hpp"
 #include "tests/scenarios/harness/scenario.hpp"
+#include "tests/scenarios/os/os.hpp"
+
+// No one driver exports all the graphics creators, so they cannot be linked.
+#define EXPORTED(name) \
+  reinterpret_cast<decltype(&(name))>(os::find_symbol(os::open_driver(), #name))
 
 using namespace scenarios;
 
@@ -47,9 +57,164 @@ CUgreenCtx create_green_context() {
   return green;
 }
 
+constexpr Need cuda_13_0{"a CUDA 13.0 driver",
+                         [](const Machine& machine) { return machine.driver_version == 13000; }};
+constexpr Need cuda_13_1{"a CUDA 13.1 driver", [](const Machine& machine) {
+                           return machine.fake || machine.driver_version >= 13010;
+                         }};
+
+CUstream make_green_stream(CUgreenCtx green) {
+  CUstream stream = nullptr;
+  CHECK(cuGreenCtxStreamCreate(&stream, green, CU_STREAM_NON_BLOCKING, 0));
+  return stream;
+}
+
+void declare_green() {
+  Scenario("dead/context/green-streams-are-the-hosts-to-destroy")
+      .needs(cuda_13_1)
+      .set("FAKE_CUDA_VERSION", "13010")
+      .runs([] {
+        CUgreenCtx green = create_green_context();
+        CUstream stream = make_green_stream(green);
+        CHECK(cuGreenCtxDestroy(green));
+        EXPECT(cuStreamQuery(stream), CUDA_ERROR_STREAM_DETACHED);
+        CHECK(cuStreamDestroy(stream));
+      });
+
+  Scenario("dead/context/green-spares-its-captures-graph")
+      .needs(cuda_13_0)
+      .reports({"capture-abandoned", {"its context ended"}})
+      .runs([] {
+        CUgreenCtx green = create_green_context();
+        CUgraph graph = make_graph();
+        CUgraphNode node = add_empty_node(graph);
+        CHECK(cuStreamBeginCaptureToGraph(make_green_stream(green), graph, nullptr, nullptr, 0,
+                                          CU_STREAM_CAPTURE_MODE_RELAXED));
+        CHECK(cuGreenCtxDestroy(green));
+        std::size_t count = 0;
+        CHECK(cuGraphGetNodes(graph, nullptr, &count));
+        REQUIRE(count == 1);
+        CUgraphNodeType type{};
+        CHECK(cuGraphNodeGetType(node, &type));
+      });
+
+  // cuguard keeps destroyed events for a while, and must let go of them before the reset does.
+  Scenario("dead/context/reset-under-a-green-contexts-events").needs(cuda_13).runs([] {
+    CUcontext green = nullptr;
+    CHECK(cuCtxFromGreenCtx(&green, create_green_context()));
+    CHECK(cuCtxSetCurrent(green));
+    for (int round = 0; round < 200; ++round) CHECK(cuEventDestroy(make_event()));
+    other_library_resets();
+    use_device();
+    std::vector<CUevent> events(400);
+    for (CUevent& event : events) event = make_event();
+    for (CUevent event : events) {
+      CHECK(cuEventRecord(event, nullptr));
+      CHECK(cuEventDestroy(event));
+    }
+  });
+}
+
+void declare_other_creators() {
+  using Create = CUresult (*)(CUcontext*);
+  const std::pair<const char*, Create> creators[] = {
+      {"gl", [](CUcontext* out) { return EXPORTED(cuGLCtxCreate_v2)(out, 0, 0); }},
+      {"vdpau",
+       [](CUcontext* out) { return EXPORTED(cuVDPAUCtxCreate_v2)(out, 0, 0, 7, nullptr); }},
+      {"d3d9",
+       [](CUcontext* out) { return EXPORTED(cuD3D9CtxCreate_v2)(out, nullptr, 0, nullptr); }},
+      {"d3d10",
+       [](CUcontext* out) { return EXPORTED(cuD3D10CtxCreate)(out, nullptr, 0, nullptr); }},
+      {"d3d11",
+       [](CUcontext* out) { return EXPORTED(cuD3D11CtxCreateOnDevice)(out, 0, nullptr, 0); }}};
+  for (const auto& creator : creators) {
+    Scenario(std::string("dead/context/for-graphics/") + creator.first)
+        .needs(fake_driver)
+        .bare(Ending::crashes)
+        .reports({"use-after-destroy", {"cuStreamQuery", "by cuCtxDestroy"}})
+        .runs_with_twin([create = creator.second](bool mistaken) {
+          CUcontext context = nullptr;
+          CHECK(create(&context));
+          CUstream origin = begin_capture(CU_STREAM_CAPTURE_MODE_RELAXED);
+          other_library_releases();
+          CHECK(cuGraphDestroy(end_capture(origin)));
+          CHECK(cuCtxDestroy(context));
+          if (mistaken) EXPECT(cuStreamQuery(origin), CUDA_ERROR_INVALID_HANDLE);
+        });
+  }
+
+  Scenario("dead/context/egl-event-after-a-reset").needs(fake_driver).runs([] {
+    make_event();
+    other_library_resets();
+    use_device();
+    CUevent event = nullptr;
+    CHECK(EXPORTED(cuEventCreateFromEGLSync)(&event, nullptr, 0));
+    CHECK(cuEventSynchronize(event));
+    CHECK(cuEventDestroy(event));
+  });
+
+  for (const bool restores : {false, true}) {
+    Scenario(std::string("dead/context/stream-lent-by-") + (restores ? "restore" : "checkpoint"))
+        .needs(fake_driver)
+        .set("FAKE_CUDA_VERSION", "13040")
+        .runs([restores] {
+          CUcontext context = create_context();
+          for (int round = 0; round < 100; ++round) make_stream();
+          CHECK(cuCtxDestroy(context));
+          CustomStorage* storage = nullptr;
+          const auto with_storage = [out = &storage](auto arguments, std::size_t offset) {
+            std::memcpy(reinterpret_cast<char*>(&arguments) + offset,
+                        static_cast<const void*>(&out), sizeof(void*));
+            return arguments;
+          };
+          auto checkpoint =
+              with_storage(CUcheckpointCheckpointArgs{}, CustomStorage::offset_in_checkpoint);
+          auto restore = with_storage(CUcheckpointRestoreArgs{}, CustomStorage::offset_in_restore);
+          for (int round = 0; round < 100; ++round) {
+            CHECK(restores ? EXPORTED(cuCheckpointProcessRestore)(1, &restore)
+                           : EXPORTED(cuCheckpointProcessCheckpoint)(1, &checkpoint));
+            CHECK(cuStreamQuery(storage->devices[0].stream));
+          }
+        });
+  }
+
+  Scenario("dead/context/survives-a-detach")
+      .needs(cuda_13)
+      .bare(Ending::crashes)
+      .reports({"use-after-destroy", {"cuStreamQuery", "by cuCtxDestroy"}})
+      .runs_with_twin([](bool mistaken) {
+        CUcontext context = create_context();
+        CHECK(cuCtxAttach(&context, 0));
+        CUstream origin = begin_capture(CU_STREAM_CAPTURE_MODE_RELAXED);
+        CHECK(cuCtxDetach(context));
+        CHECK(cuGraphDestroy(end_capture(origin)));
+        CHECK(cuCtxDestroy(context));
+        if (mistaken) EXPECT(cuStreamQuery(origin), CUDA_ERROR_INVALID_HANDLE);
+      });
+}
+
+void declare_executables() {
+  Scenario("dead/context/executable-outlives-the-context-that-was-current").needs(cuda_13).runs([] {
+    volatile int* value = pinned_int();
+    CUstream origin = begin_capture();
+    CHECK(add_one(origin, value));
+    CUgraph graph = end_capture(origin);
+    CUcontext other = create_context();
+    CUgraphExec executable = instantiate(graph);
+    CHECK(cuCtxDestroy(other));
+    CHECK(cuGraphLaunch(executable, origin));
+    CHECK(cuStreamSynchronize(origin));
+    REQUIRE(*value == 1);
+    CHECK(cuGraphExecDestroy(executable));
+  });
+}
+
 }  // namespace
 
 SCENARIOS {
+  declare_green();
+  declare_other_creators();
+  declare_executables();
   declare_reset<CUstream>(
       "stream", [] { return make_stream(); }, cuStreamDestroy, "cuStreamDestroy",
       CUDA_ERROR_INVALID_HANDLE);
@@ -109,15 +274,18 @@ SCENARIOS {
       });
 
   // The driver copes with these itself, and its answer must stand.
-  Scenario("dead/context/green").needs(cuda_13).tolerates("use-after-destroy").runs([] {
-    CUgreenCtx green = create_green_context();
-    CUstream stream = nullptr;
-    CHECK(cuGreenCtxStreamCreate(&stream, green, CU_STREAM_NON_BLOCKING, 0));
-    CUstream of_primary = make_stream();
-    CHECK(cuGreenCtxDestroy(green));
-    EXPECT(cuStreamQuery(stream), CUDA_ERROR_CONTEXT_IS_DESTROYED);
-    CHECK(cuStreamDestroy(of_primary));
-  });
+  Scenario("dead/context/green")
+      .needs(cuda_13_0)
+      .reports({"use-after-destroy", {"cuStreamQuery", "with its green context"}})
+      .runs([] {
+        CUgreenCtx green = create_green_context();
+        CUstream stream = nullptr;
+        CHECK(cuGreenCtxStreamCreate(&stream, green, CU_STREAM_NON_BLOCKING, 0));
+        CUstream of_primary = make_stream();
+        CHECK(cuGreenCtxDestroy(green));
+        EXPECT(cuStreamQuery(stream), CUDA_ERROR_CONTEXT_IS_DESTROYED);
+        CHECK(cuStreamDestroy(of_primary));
+      });
 
   Scenario("dead/context/green-after-its-streams").needs(cuda_13).runs([] {
     for (int life = 0; life < 3; ++life) {

@@ -47,6 +47,18 @@ SCENARIOS {
         EXPECT(cuStreamDestroy(stream), CUDA_ERROR_INVALID_HANDLE);
       });
 
+  const std::pair<std::string, CUresult> sticky_errors[] = {
+      {"CONTAINED", CUDA_ERROR_CONTAINED},
+      {"MPS_CLIENT_TERMINATED", CUDA_ERROR_MPS_CLIENT_TERMINATED},
+      {"EXTERNAL_DEVICE", CUDA_ERROR_EXTERNAL_DEVICE}};
+  for (const auto& sticky : sticky_errors) {
+    Scenario("sync/sticky-error-shows-in-an-events-destroy/" + sticky.first)
+        .needs(fake_driver)
+        .set("FAKE_CUDA_FAIL",
+             "cuStreamIsCapturing:1+:" + sticky.first + ",cuEventDestroy:1+:" + sticky.first)
+        .runs([error = sticky.second] { EXPECT(cuEventDestroy(make_event()), error); });
+  }
+
   // Once older events are leaving the quarantine, cuguard learns of a failure from those.
   for (const int earlier_events : {0, 300}) {
     const std::string after = "/after-" + std::to_string(earlier_events);
