@@ -5,8 +5,7 @@
 namespace cuguard {
 
 CodeKind classify_code(const CodeFacts& facts) {
-  if (!facts.python_is_loaded) return CodeKind::native;
-  if (!facts.in_a_module) return CodeKind::closure;
+  if (facts.is_python_closure) return CodeKind::closure;
   if (facts.defines_python_module) return CodeKind::extension;
   return facts.imports_python ? CodeKind::calls_python : CodeKind::native;
 }
@@ -14,13 +13,12 @@ CodeKind classify_code(const CodeFacts& facts) {
 Seconds callback_patience(Seconds sync_timeout) { return std::max(sync_timeout, Seconds(1)); }
 
 Stall judge_stall(const StallFacts& facts, Seconds sync_timeout) {
-  // Not at once: the GIL's holder may be waiting for other work, and let go when that is done.
-  constexpr Seconds gil_patience(2);
-  const Seconds patience = callback_patience(sync_timeout);
-  if (facts.callback_needs_gil && facts.waiter_holds_gil) {
-    return facts.overlap >= std::min(patience, gil_patience) ? Stall::on_gil : Stall::none;
-  }
-  return facts.overlap >= patience ? Stall::unexplained : Stall::none;
+  const bool on_gil = facts.callback_needs_gil && facts.waiter_holds_gil;
+  Seconds patience = callback_patience(sync_timeout);
+  // A holder of the GIL that waits for other work lets go of it when that work is done.
+  if (on_gil && facts.waits_for_its_stream) patience = std::min(patience, Seconds(2));
+  if (facts.overlap < patience) return Stall::none;
+  return on_gil ? Stall::on_gil : Stall::slow;
 }
 
 }  // namespace cuguard

@@ -6,15 +6,14 @@
 namespace cuguard {
 
 enum class CodeKind {
-  native,
+  native,        // JIT code too
   calls_python,  // an embedding program or a helper library: most of its code is not Python's
   extension,     // a Python extension module, or the interpreter itself
-  closure,       // made at run time in a process with Python, as ctypes and cffi do
+  closure,       // a Python function that ctypes or cffi has wrapped
 };
 
 struct CodeFacts {
-  bool python_is_loaded = false;
-  bool in_a_module = false;
+  bool is_python_closure = false;
   bool defines_python_module = false;
   bool imports_python = false;
 };
@@ -48,16 +47,21 @@ constexpr Arrival judge_arrival(const CallbackFacts& facts) {
 
 using Seconds = std::chrono::duration<double>;
 
-// How long a running callback is given. A sync timeout of zero must not reopen the shutdown race.
+// How long a running callback is given. A sync timeout of zero must not let dlclose unmap one.
 Seconds callback_patience(Seconds sync_timeout);
 
 struct StallFacts {
   Seconds overlap{};  // for how long one callback and one wait in the driver have both gone on
   bool callback_needs_gil = false;
   bool waiter_holds_gil = false;
+  bool waits_for_its_stream = false;
 };
 
-enum class Stall { none, on_gil, unexplained };
+enum class Stall {
+  none,
+  on_gil,  // a deadlock, certainly or very likely
+  slow,    // nothing shows that it will not return
+};
 
 Stall judge_stall(const StallFacts& facts, Seconds sync_timeout);
 

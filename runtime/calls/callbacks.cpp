@@ -14,9 +14,6 @@
 namespace cuguard {
 namespace {
 
-// The stream whose host function this thread is running, if that is known.
-constinit thread_local StreamKey blocked_stream = 0;
-
 template <class Function>
 struct Queued {
   Function function;
@@ -28,10 +25,10 @@ struct Queued {
 template <class Function, class... Arguments>
 void run_queued(void* data, Arguments... arguments) {
   const std::unique_ptr<Queued<Function>> queued(static_cast<Queued<Function>*>(data));
-  blocked_stream = queued->stream;
+  gate::blocked_stream = queued->stream;
   queued->in_model.start();
   const absl::Cleanup finish = [&] {
-    blocked_stream = 0;
+    gate::blocked_stream = 0;
     queued->in_model.finish(true);
   };
   queued->function(arguments..., queued->data);
@@ -54,7 +51,8 @@ CUresult enqueue(Call& call, Function& function, void*& data, Function trampolin
 std::optional<std::string> obstacle_to_wait(const Call& call) {
   const bool is_stream = call.entry.effect == Effect::sync_stream;
   if (!is_stream && call.entry.effect != Effect::sync_event) return std::nullopt;
-  if (is_stream && key_of(call.stream()) == blocked_stream) return "it waits for its own stream";
+  if (is_stream && key_of(call.stream()) == gate::blocked_stream)
+    return "it waits for its own stream";
   const auto query = [&] {
     return is_stream ? DRIVER(cuStreamQuery)(call.stream())
                      : DRIVER(cuEventQuery)(call.first<CUevent>(Role::event));

@@ -30,16 +30,18 @@ ActivityList::ActivityList() {
   return fresh;
 }
 
-Activity* ActivityList::begin(const void* subject, const void* function, bool claims_gil) {
+Activity* ActivityList::begin(const void* subject, const Details& details) {
   const std::uint32_t tid = os::thread_id();
   Activity* activity = &homes_[tid % homes_.size()];
   if (!take(*activity, subject)) activity = take_any(subject);
   if (activity == nullptr) return nullptr;
   constexpr auto relaxed = std::memory_order_relaxed;
-  activity->function.store(function, relaxed);
+  activity->callee.store(details.callee, std::memory_order_release);
+  activity->stack.store(details.stack, relaxed);
+  activity->stream.store(details.stream, relaxed);
   activity->serial.store(activity->serial.load(relaxed) + 1, relaxed);
   activity->tid.store(tid, relaxed);
-  activity->gil_claims.store(claims_gil ? 1 : 0, relaxed);
+  activity->gil_claims.store(details.claims_gil ? 1 : 0, relaxed);
   activity->foreign_thread.store(0, relaxed);
   return activity;
 }

@@ -12,14 +12,17 @@
 #include <absl/functional/function_ref.h>
 
 #include "policy/teardown.hpp"
+#include "runtime/gate/origins.hpp"
 
 namespace cuguard::gate {
 
 // Written only by the thread that holds it, and never freed. A reader may see the other fields lag
 // behind `subject` for an instant.
 struct alignas(128) Activity {
-  std::atomic<const void*> subject{nullptr};  // null while the record is free
-  std::atomic<const void*> function{nullptr};
+  std::atomic<const void*> subject{nullptr};   // null while the record is free
+  std::atomic<const Callee*> callee{nullptr};  // of a callback
+  std::atomic<StackId> stack{0};               // of a wait
+  std::atomic<std::uintptr_t> stream{0};       // that it holds up or waits for; 0 if unknown
   std::atomic<std::uint64_t> serial{0};
   std::atomic<std::uint32_t> tid{0};
   // Above zero while the thread holds the GIL or must get it. Shutdown may add to it as well.
@@ -42,8 +45,14 @@ class ActivityList {
 
   ActivityList();
 
+  struct Details {
+    const Callee* callee;
+    StackId stack;
+    std::uintptr_t stream;
+    bool claims_gil;
+  };
   // Null when memory has run out.
-  Activity* begin(const void* subject, const void* function, bool claims_gil);
+  Activity* begin(const void* subject, const Details& details);
 
   // The first activity under way for which `matches` returns true, or null.
   const Activity* find(Visitor matches) const;

@@ -62,15 +62,11 @@ Finding after_shutdown(const RunningCallback& callback) {
   return finding;
 }
 
-void report_stall_here(const Activity& callback, Seconds duration, const char* waiter,
-                       const char* outcome) {
-  say([&] {
-    return Finding{
-        Check::callback_stalled,
-        fmt::format("{} waited {:.1f} s for a callback to return", waiter, duration.count()),
-        outcome,
-        {{"callback", Moment::of_thread(callback.tid)}, {"waiting", Moment::now()}}};
-  });
+// A closure or JIT code has no name, so its place is where it was first handed to the driver.
+LabelledMoment identify(const Activity& callback) {
+  const Callee* callee = callback.callee;
+  if (callee == nullptr) return {};
+  return {"callback", callee->definition ? callee->definition : callee->first_seen};
 }
 
 }  // namespace
@@ -104,12 +100,11 @@ void report_gil_request_after_shutdown(const char* what, bool is_queued_work) {
 
 void report_unload_under_callback(const Origin& origin, const Activity& callback) {
   say([&] {
-    return Finding{
-        Check::callback_after_unload,
-        fmt::format("{} was closed while the driver was running a callback in it",
-                    base_name(origin.path)),
-        action("the library stays mapped until the callback returns"),
-        {{"closed", origin.closed}, {"callback", Moment::of_function(callback.function)}}};
+    return Finding{Check::callback_after_unload,
+                   fmt::format("{} was closed while the driver was running a callback in it",
+                               base_name(origin.path)),
+                   action("the library stays mapped until the callback returns"),
+                   {{"closed", origin.closed}, identify(callback)}};
   });
 }
 
@@ -124,12 +119,19 @@ void report_stall_in_driver(const Activity& callback, const Activity& wait, cons
             : fmt::format("a callback has not returned for {:.1f} s while {} waits",
                           duration.count(), call_name),
         "none: both threads go on waiting",
-        {{"callback", Moment::of_thread(callback.tid)}, {"waiting", Moment::of_thread(wait.tid)}}};
+        {identify(callback), {"waiting", {wait.stack, wait.tid}}},
+        stall == Stall::on_gil ? Severity::warning : Severity::note};
   });
 }
 
 void report_stall_at_unload(const Activity& callback, Seconds duration) {
-  report_stall_here(callback, duration, "closing a library", "the library is unmapped under it");
+  say([&] {
+    return Finding{
+        Check::callback_stalled,
+        fmt::format("closing a library waited {:.1f} s for a callback to return", duration.count()),
+        "the library is unmapped under it",
+        {identify(callback), {"waiting", Moment::now()}}};
+  });
 }
 
 }  // namespace cuguard::gate

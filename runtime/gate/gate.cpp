@@ -21,8 +21,8 @@ Activity* announce(const RunningCallback& callback) try {
   if (callback.callee == nullptr) return nullptr;
   const Origin* origin = callback.callee->origin;
   // A closure takes the GIL first thing, in code whose imports are not watched.
-  return process_state<Callbacks>().begin(origin, callback.callee->function,
-                                          origin->kind == CodeKind::closure);
+  return process_state<Callbacks>().begin(
+      origin, {callback.callee, 0, blocked_stream, origin->kind == CodeKind::closure});
 } catch (const std::bad_alloc&) {
   return nullptr;
 }
@@ -69,6 +69,7 @@ Arrival run_if_in_time(const RunningCallback& callback, absl::FunctionRef<void()
 }  // namespace
 
 constinit thread_local const RunningCallback* running_callback = nullptr;
+constinit thread_local std::uintptr_t blocked_stream = 0;
 
 void pass_through_gate(const RunningCallback& callback, absl::FunctionRef<void()> call) {
   const absl::Cleanup restore = [outer = std::exchange(running_callback, &callback)] {

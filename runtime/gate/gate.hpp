@@ -32,6 +32,9 @@ CUhostFn unguard_host_function(CUhostFn function);
 // Non-null while this thread runs a callback. Every hook reads it.
 extern constinit thread_local const struct RunningCallback* running_callback;
 
+// The key of the stream whose host function this thread is running, or 0 if that is not known.
+extern constinit thread_local std::uintptr_t blocked_stream;
+
 // For a hook that found `running_callback` set.
 void report_driver_call(const char* call_name);
 
@@ -39,7 +42,8 @@ void report_driver_call(const char* call_name);
 // for this thread can be reported. Nearly free while the process has no callbacks.
 class DriverWait {
  public:
-  explicit DriverWait(const char* call_name);
+  // `stream` is the key of the stream that the call drains, or 0.
+  explicit DriverWait(const char* call_name, std::uintptr_t stream = 0);
   ~DriverWait();
   DriverWait(const DriverWait&) = delete;
   DriverWait& operator=(const DriverWait&) = delete;

@@ -10,6 +10,7 @@
 #include "runtime/os/process.hpp"
 #include "runtime/process_state.hpp"
 #include "runtime/python/gil_trap.hpp"
+#include "runtime/python/host_code.hpp"
 #include "runtime/python/lifecycle.hpp"
 #include "runtime/race_detector.hpp"
 
@@ -39,11 +40,12 @@ std::atomic<Callee*>& recent_slot(Origins& state, const void* function) {
   return state.recent[hash >> (64 - recent_bits)];
 }
 
-std::unique_ptr<Origin> examine(const std::optional<os::Module>& module) {
+std::unique_ptr<Origin> examine(const void* address) {
+  const auto module = os::module_of(address);
   python::discover();
   const python::Api* api = python::bound_api;
   if (api != nullptr) python::watch_interpreter(*api);
-  CodeFacts facts{.python_is_loaded = api != nullptr, .in_a_module = module.has_value()};
+  CodeFacts facts{.is_python_closure = api != nullptr && !module && python::is_closure(address)};
   auto origin = std::make_unique<Origin>();
   if (module) {
     origin->path = module->path;
@@ -52,8 +54,7 @@ std::unique_ptr<Origin> examine(const std::optional<os::Module>& module) {
   }
   if (module && api != nullptr) {
     facts.imports_python = os::imports_name_starting(*module, "Py");
-    facts.defines_python_module = os::exports_name_starting(*module, "PyInit") ||
-                                  os::exports_name_starting(*module, "PyModExport");
+    facts.defines_python_module = python::is_extension(*module);
   }
   origin->kind = classify_code(facts);
   origin->interpreter_life = python::interpreter_life();
@@ -73,7 +74,7 @@ Origin& find_or_add_origin(Origins& state, const void* address) {
     const auto holds_it = [&](const Origin& origin) { return origin.module.contains(address); };
     if (Origin* known = find_origin(state, holds_it)) return *known;
   }
-  auto fresh = examine(os::module_of(address));
+  auto fresh = examine(address);
   const std::lock_guard lock(state.mutex);
   const auto is_the_same = [&](const Origin& origin) {
     return origin.module.begin == fresh->module.begin && origin.kind == fresh->kind;

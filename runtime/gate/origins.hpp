@@ -20,8 +20,8 @@ enum class Mapping {
   gone,
 };
 
-// One loading of one module, or all code outside modules. A library loaded again, or an extension
-// under a second interpreter, is a new origin.
+// One loading of one module, or all code of one kind outside modules. A library loaded again, or an
+// extension under a second interpreter, is a new origin.
 struct Origin {
   CodeKind kind = CodeKind::native;
   std::uint32_t interpreter_life = 0;
@@ -35,7 +35,7 @@ struct Origin {
 struct Callee {
   const void* function = nullptr;
   Origin* origin = nullptr;
-  Moment definition;  // taken at once: it cannot be after an unload. Empty for a closure
+  Moment definition;  // taken at once: it cannot be after an unload. Empty outside modules
   Moment first_seen;
   std::array<std::atomic<void*>, 2> trampoline{};  // as a host function, and as a stream callback
 };

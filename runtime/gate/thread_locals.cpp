@@ -12,11 +12,9 @@
 namespace cuguard::gate {
 namespace {
 
-Activity* announce(const void* destructor, const void* module) try {
+Activity* announce(const void* module) try {
   const Origin* origin = origin_for(module);
-  return origin != nullptr
-             ? process_state<ThreadLocalDestructors>().begin(origin, destructor, false)
-             : nullptr;
+  return origin != nullptr ? process_state<ThreadLocalDestructors>().begin(origin, {}) : nullptr;
 } catch (const std::bad_alloc&) {
   return nullptr;
 }
@@ -27,7 +25,7 @@ void run_thread_local_destructor(void (*destructor)(void*), void* object, const 
   // Nobody has looked for Python in a process that does not use CUDA.
   const python::Api* api = python::bound_api;
   if (api == nullptr) return destructor(object);
-  Activity* activity = announce(reinterpret_cast<const void*>(destructor), module);
+  Activity* activity = announce(module);
   const absl::Cleanup finish = [activity] {
     if (activity != nullptr) activity->end();
   };

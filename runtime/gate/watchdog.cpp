@@ -1,5 +1,7 @@
 // Reports a callback that does not return while another thread waits for the driver. The thread
-// that looks for them exists only while a process with callbacks is making such waits.
+// that looks for them exists only while a process with callbacks is making such waits. It never
+// interrupts another thread, whose poll or nanosleep would fail with EINTR, so the stacks in its
+// reports are those that the threads left behind.
 #include <map>
 #include <new>
 #include <utility>
@@ -36,8 +38,10 @@ class Observer {
         const auto earlier = overlaps_.find(pair);
         const Seconds overlap = earlier != overlaps_.end() ? earlier->second + tick : Seconds(0);
         seen[pair] = overlap;
-        const Stall stall = judge_stall({overlap, callback.gil_claims > 0, wait.gil_claims > 0},
-                                        settings().sync_timeout);
+        const bool same_stream = wait.stream != 0 && wait.stream == callback.stream;
+        const Stall stall =
+            judge_stall({overlap, callback.gil_claims > 0, wait.gil_claims > 0, same_stream},
+                        settings().sync_timeout);
         if (stall != Stall::none && std::exchange(reported_[&callback], run.second) != run.second) {
           report_stall_in_driver(callback, wait, static_cast<const char*>(call_name), stall,
                                  overlap);
@@ -79,14 +83,15 @@ void watch(Watchdog& watchdog, const DriverWaits& waits) try {
 
 }  // namespace
 
-DriverWait::DriverWait(const char* call_name) {
+DriverWait::DriverWait(const char* call_name, std::uintptr_t stream) {
   if (!has_callees()) return;
   if (Unloading* unloading = Unloading::current()) unloading->allow_callbacks();
   counted_ = true;
   try {
     auto& waits = process_state<DriverWaits>();
     auto& watchdog = process_state<Watchdog>();
-    activity_ = waits.begin(call_name, nullptr, holds_interpreter_lock());
+    activity_ = waits.begin(call_name,
+                            {nullptr, Moment::remember().stack, stream, holds_interpreter_lock()});
     if (watchdog.running || watchdog.running.exchange(true)) return;
     const os::KeepLastError keep;
     os::start_thread("cuguard-watch", [&watchdog, &waits] { watch(watchdog, waits); });

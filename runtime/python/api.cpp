@@ -21,7 +21,8 @@ const Layout* find_layout(std::string_view version) {
   std::from_chars(number.data() + 2, number.data() + number.size(), minor);
   const bool free_threaded = version.find("free-threading") != version.npos;
   const auto found = std::ranges::find_if(layouts, [&](const Layout& layout) {
-    return layout.minor == minor && layout.free_threaded == free_threaded;
+    return layout.minor <= minor && minor <= layout.last_minor &&
+           layout.free_threaded == free_threaded;
   });
   return found == layouts.end() ? nullptr : &*found;
 }
@@ -38,6 +39,10 @@ bool bind_all(const os::Module& python, Api& api) {
   // A build with Py_TRACE_REFS has longer object headers, so its frames are left unread.
   if (os::find_export(python, "_Py_PrintReferenceAddresses") == nullptr) {
     api.code_type = os::find_export("PyCode_Type");  // the executable may hold the copy in use
+  }
+  if (!bind(api.count_guards, "_PyInterpreterState_GuardCountdown") &&
+      os::find_export(python, "PyInterpreterGuard_Close") != nullptr) {
+    return false;
   }
   // The first two were renamed in 3.13.
   return (bind(api.is_finalizing, "Py_IsFinalizing") ||

@@ -32,6 +32,7 @@ struct Api {
   // Callable without the GIL while the interpreter runs.
   std::ptrdiff_t (*string_length)(const Object*);
   char32_t (*string_character)(const Object*, std::ptrdiff_t);
+  std::ptrdiff_t (*count_guards)(void* interpreter);  // null before 3.15
   int (*add_pending_call)(int (*)(void*), void*);
   int (*ensure_gil)();
   void* (*new_thread_state)(void*);

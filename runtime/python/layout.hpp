@@ -10,6 +10,7 @@ inline constexpr int absent = -1;
 
 struct Layout {
   int minor;
+  int last_minor = minor;  // later versions that kept these offsets
   bool free_threaded = false;
 
   int thread_frame;           // PyThreadState: frame, cframe or current_frame
@@ -49,10 +50,11 @@ inline constexpr std::array<Layout, 8> layouts{{
     {.minor = 13, .free_threaded = true, .thread_frame = 72, .frame_previous = 8, .frame_code = 0,
      .frame_instruction = 56, .frame_owner = 70, .code_first_line = 84, .code_version = 108,
      .code_file = 128, .code_line_table = 152, .code_instructions = 216},
-    {.minor = 14, .thread_frame = 72, .frame_previous = 8, .frame_code = 0,
+    {.minor = 14, .last_minor = 15, .thread_frame = 72, .frame_previous = 8, .frame_code = 0,
      .frame_instruction = 56, .frame_owner = 74, .code_first_line = 68, .code_version = 92,
      .code_file = 112, .code_line_table = 136, .code_instructions = 208},
-    {.minor = 14, .free_threaded = true, .thread_frame = 72, .frame_previous = 8, .frame_code = 0,
+    {.minor = 14, .last_minor = 15, .free_threaded = true,
+     .thread_frame = 72, .frame_previous = 8, .frame_code = 0,
      .frame_instruction = 56, .frame_owner = 78, .frame_copy_index = 72, .code_first_line = 84,
      .code_version = 108, .code_file = 128, .code_line_table = 152, .code_instructions = 232,
      .code_copies = 224},

@@ -13,6 +13,7 @@ constinit std::atomic<Phase> phase{Phase::open};
 constinit std::atomic<std::uint32_t> life{0};
 constinit std::atomic<std::uint32_t> finalizing_thread{0};
 constinit std::atomic<bool> finalization_seen{false};
+constinit std::atomic<bool> first_round_is_over{false};
 constinit std::atomic<bool> watching{false};
 constinit std::atomic<bool> end_is_watched{false};
 constinit std::atomic<void (*)(const Api&)> closing_wait{nullptr};
@@ -20,10 +21,24 @@ constinit std::atomic<void (*)(const Api&)> closing_wait{nullptr};
 void begin_next_life() {
   ++life;
   finalizing_thread = 0;
+  first_round_is_over = false;
   end_is_watched = false;
   watching = false;
   phase = Phase::open;
 }
+
+bool is_guarded(const Api& python) {
+  void* interpreter = python.count_guards != nullptr ? python.main_interpreter() : nullptr;
+  return interpreter != nullptr && python.count_guards(interpreter) > 0;
+}
+
+// A second round is always taken, in which Python joins the threads that atexit handlers started.
+bool needs_another_round(const Api& python) {
+  return python.count_guards != nullptr &&
+         (!first_round_is_over.exchange(true) || is_guarded(python));
+}
+
+bool register_handler(const Api& python);
 
 void on_handler_dropped(Api::Object*) {
   const os::KeepLastError keep;
@@ -34,6 +49,10 @@ void on_handler_dropped(Api::Object*) {
     watching = false;
     watch_interpreter(python);
     return;
+  }
+  if (needs_another_round(python)) {
+    if (register_handler(python)) return;
+    python.clear_error();
   }
   finalizing_thread = os::thread_id();
   phase = Phase::closing;
@@ -90,7 +109,9 @@ Phase current_phase(const Api& python) {
     if (python.is_initialized() == 0 || python.is_finalizing() != 0) return Phase::closed;
     if (finalization_seen.exchange(false)) begin_next_life();
   }
-  return phase;
+  // A guard can still be taken after the gate has closed. Finalization then waits for its holder.
+  const Phase now = phase;
+  return now != Phase::open && is_guarded(python) ? Phase::open : now;
 }
 
 std::uint32_t interpreter_life() { return life; }

@@ -2,6 +2,9 @@
 //
 // Py_Finalize runs pending calls, then the atexit handlers, then drops the handlers, and only then
 // stops other threads from taking the GIL. The gate closes when its own handler is dropped.
+//
+// From 3.15 it also waits for interpreter guards (PEP 788) after the handlers, and starts over
+// while there are guards, handlers or threads left. The gate closes in the last round.
 #pragma once
 
 #include <cstdint>

@@ -12,10 +12,9 @@ TEST_CASE("at shutdown an extension's queued work is tried, and a closure's is n
   CHECK(judge_arrival(facts) == Arrival::after_shutdown);
 }
 
-TEST_CASE("code belongs to Python only in a process that has Python") {
-  CHECK(classify_code({}) == CodeKind::native);
-  CHECK(classify_code({.python_is_loaded = true}) == CodeKind::closure);
-  CodeFacts library{.python_is_loaded = true, .in_a_module = true};
+TEST_CASE("code is native unless something shows that it is Python's") {
+  CHECK(classify_code({.is_python_closure = true}) == CodeKind::closure);
+  CodeFacts library;
   CHECK(classify_code(library) == CodeKind::native);
   library.imports_python = true;
   CHECK(classify_code(library) == CodeKind::calls_python);
@@ -36,12 +35,14 @@ TEST_CASE("only Python's callbacks are withheld at shutdown, and any after an un
   CHECK(judge_arrival({.kind = kind, .library_is_gone = true}) == Arrival::after_unload);
 }
 
-TEST_CASE("a stall is called early only when both sides are known to contend for the GIL") {
+TEST_CASE("a stall is called early only when the deadlock is certain") {
   const Seconds timeout(30);
-  CHECK(judge_stall({Seconds(1), true, true}, timeout) == Stall::none);
-  CHECK(judge_stall({Seconds(2), true, true}, timeout) == Stall::on_gil);
-  CHECK(judge_stall({Seconds(29), true, false}, timeout) == Stall::none);
-  CHECK(judge_stall({Seconds(29), false, true}, timeout) == Stall::none);
-  CHECK(judge_stall({Seconds(30), false, false}, timeout) == Stall::unexplained);
+  CHECK(judge_stall({Seconds(1), true, true, true}, timeout) == Stall::none);
+  CHECK(judge_stall({Seconds(2), true, true, true}, timeout) == Stall::on_gil);
+  CHECK(judge_stall({Seconds(29), true, true, false}, timeout) == Stall::none);
+  CHECK(judge_stall({Seconds(30), true, true, false}, timeout) == Stall::on_gil);
+  CHECK(judge_stall({Seconds(29), true, false, true}, timeout) == Stall::none);
+  CHECK(judge_stall({Seconds(29), false, true, true}, timeout) == Stall::none);
+  CHECK(judge_stall({Seconds(30), false, false, true}, timeout) == Stall::slow);
   CHECK(judge_stall({Seconds(0.5), false, false}, Seconds(0)) == Stall::none);
 }

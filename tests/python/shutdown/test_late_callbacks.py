@@ -1,4 +1,5 @@
 import importlib.util
+import subprocess
 import sys
 import sysconfig
 from concurrent.futures import ThreadPoolExecutor
@@ -17,6 +18,11 @@ KINDS = [
 ]
 
 
+def require_version(python, version, reason):
+    if subprocess.call([python, "-Sc", f"import sys; sys.exit(sys.version_info < {version})"]):
+        pytest.skip(f"before Python {version[0]}.{version[1]}, {reason}")
+
+
 @pytest.mark.parametrize("kind", KINDS)
 def test_graph_destroyed_after_finalization_crashes_bare(kind, fails_bare):
     fails_bare(f"late inline {kind} after")
@@ -24,7 +30,9 @@ def test_graph_destroyed_after_finalization_crashes_bare(kind, fails_bare):
 
 @pytest.mark.parametrize("kind", KINDS)
 def test_graph_destroyed_after_finalization(kind, python, survives):
-    survives(f"late inline {kind} after", [], WITHHELD, python)
+    result = survives(f"late inline {kind} after", [], WITHHELD, python)
+    # A closure must be withheld before it is entered, since finalization may have freed it.
+    assert ("closure" in result.findings[0]["message"]) == (kind in ("ctypes", "cffi"))
 
 
 @pytest.mark.parametrize("when", ["before", "during"])
@@ -58,13 +66,40 @@ def test_native_destructors_still_run(library, when, survives):
     survives(f"late without_python {library} {when}", ["ran", "driver alive"])
 
 
+@pytest.mark.parametrize("when", ["during", "after"])
+@pytest.mark.parametrize("role", ["destructor", "host_function"])
+def test_jit_code_still_runs(role, when, survives):
+    survives(f"late jit_code {role} {when}", ["ran", "driver alive"])
+
+
+def test_jit_code_queued_after_finalization_runs(survives):
+    survives("late jit_code_queued_after_finalization", ["ran", "driver alive"])
+
+
+def test_the_gate_is_open_while_finalization_waits(python, survives, run_bare, host):
+    require_version(python, (3, 15), "finalization does not wait after the atexit handlers")
+    for case in [
+        "holding_a_guard host_function",
+        "holding_a_guard destructor",
+        "thread_started_at_exit",
+    ]:
+        assert run_bare(host(f"late {case}", python)).stdout == "ran\n"
+        survives(f"late {case}", ["ran"], [], python)
+
+
+def test_the_gate_stands_aside_on_an_unknown_version(python, survives):
+    require_version(python, (3, 14), "Py_GetVersion rewrites its text at each call")
+    survives("late claiming_version 3.", ["driver alive"], WITHHELD, python)
+    survives("late claiming_version 3.99", ["ran", "driver alive"], [], python)
+
+
 def test_callback_running_at_shutdown_fails_bare(fails_bare):
-    fails_bare("late already_running extension 60000")
+    fails_bare("late already_running extension")
 
 
 @pytest.mark.parametrize("kind", ["extension", "ctypes", "forwarded"])
 def test_shutdown_waits_for_a_running_callback(kind, python, survives):
-    survives(f"late already_running {kind} 200", ["ran", "driver alive"], [], python)
+    survives(f"late already_running {kind}", ["ran", "driver alive"], [], python)
 
 
 def test_shutdown_does_not_wait_for_a_native_callback(survives):
@@ -73,7 +108,7 @@ def test_shutdown_does_not_wait_for_a_native_callback(survives):
 
 @pytest.mark.parametrize("meddling", ["_clear", "_run_exitfuncs"])
 def test_emptying_atexit_is_not_a_shutdown(meddling, python, survives):
-    words = f"late already_running extension 50 {meddling}"
+    words = f"late already_running extension {meddling}"
     survives(words, ["ran", "ran", "ran", "driver alive"], [], python)
 
 

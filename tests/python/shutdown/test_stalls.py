@@ -24,14 +24,17 @@ def first_finding(host, host_env, build, tmp_path):
     return run
 
 
-@pytest.mark.parametrize("kind", ["extension", "ctypes"])
-def test_deadlock_on_the_gil_is_reported_with_both_sides(kind, first_finding, survives):
-    finding = first_finding(f"stalls synchronize {kind} held")
-    assert finding["check"] == "callback-stalled"
+@pytest.mark.parametrize(("kind", "place"), [("extension", "call_python"), ("ctypes", "stalls.py")])
+def test_deadlock_on_the_gil_is_reported_with_both_sides(
+    kind, place, first_finding, survives, fails_bare
+):
+    fails_bare(f"stalls synchronize {kind} held")
+    finding = first_finding(f"stalls synchronize {kind} held", {"CUGUARD_SYNC_TIMEOUT": "1"})
+    assert (finding["check"], finding["severity"]) == ("callback-stalled", "warning")
     assert "GIL" in finding["message"]
     assert "cuStreamSynchronize" in finding["message"]
     callback, waiter = map(json.dumps, finding["stacks"])
-    assert "PyGILState_Ensure" in callback
+    assert place in callback
     assert "stalls.py" in waiter
     survives(f"stalls synchronize {kind} released", ["ran"])
 
@@ -40,6 +43,12 @@ def test_any_other_deadlock_is_reported_after_the_sync_timeout(first_finding):
     finding = first_finding("stalls native_deadlock", {"CUGUARD_SYNC_TIMEOUT": "1"})
     assert finding["check"] == "callback-stalled"
     assert "wait_for_latch" in json.dumps(finding["stacks"][0])
+
+
+def test_a_slow_callback_is_a_note_and_is_not_interrupted(survives):
+    env = {"CUGUARD_SYNC_TIMEOUT": "1"}
+    result = survives("stalls slow_jit_code", ["slept"], ["callback-stalled"], env=env)
+    assert result.findings[0]["severity"] == "note"
 
 
 def test_a_slow_callback_that_does_not_need_the_gil_is_silent(survives):

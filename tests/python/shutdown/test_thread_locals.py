@@ -20,12 +20,12 @@ def test_only_the_destructor_that_needs_python_is_abandoned(holder, python, surv
 
 
 def test_a_worker_that_ends_releases_its_context(python, survives):
-    survives("thread_local on_worker 0", WITH_RELEASE, [], python)
+    survives("thread_local on_worker quick", WITH_RELEASE, [], python)
 
 
 def test_shutdown_waits_for_a_joined_workers_destructors(survives, fails_bare):
-    fails_bare("thread_local on_worker 60000")
-    survives("thread_local on_worker 300", WITH_RELEASE)
+    fails_bare("thread_local on_worker slow")
+    survives("thread_local on_worker slow", WITH_RELEASE)
 
 
 @pytest.fixture

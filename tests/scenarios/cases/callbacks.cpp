@@ -1,5 +1,7 @@
 // Functions that the driver calls back: after their library has gone, into the driver, or stuck.
+#include <atomic>
 #include <filesystem>
+#include <thread>
 
 #include "policy/utf8_path.hpp"
 #include "tests/scenarios/harness/scenario.hpp"
@@ -120,11 +122,26 @@ void CUDA_CB synchronize_own_stream(void* stream) {
   result_in_callback = cuStreamSynchronize(static_cast<CUstream>(stream));
 }
 
-void CUDA_CB wait_to_be_reported(void*) {
-  REQUIRE(eventually([] { return has_reported("callback-stalled"); }));
-}
+void CUDA_CB wait_for_host(void* go_on) { static_cast<std::atomic<bool>*>(go_on)->wait(false); }
 
 void wait_in_driver(CUstream stream) { CHECK(cuStreamSynchronize(stream)); }
+
+// Releasing the callback only after the wait is a deadlock, which a report of it ends.
+void synchronize_with_waiting_callback(bool release_first) {
+  static std::atomic<bool> go_on{false};
+  const auto release = [] {
+    go_on = true;
+    go_on.notify_all();
+  };
+  CUstream stream = make_stream();
+  CHECK(cuLaunchHostFunc(stream, wait_for_host, &go_on));
+  if (release_first) release();
+  const std::jthread rescuer([&] {
+    if (eventually([] { return go_on || has_reported("callback-stalled"); })) release();
+  });
+  wait_in_driver(stream);
+  release();
+}
 
 void declare_misbehaviour() {
   // NVIDIA/cuda-python 2371
@@ -176,19 +193,19 @@ void declare_misbehaviour() {
 
   // The native form of NVIDIA/numba-cuda 317.
   Scenario("callback/stalled")
+      .set("CUGUARD_PRINT_LEVEL", "note")
       .set("CUGUARD_SYNC_TIMEOUT", "0.5")
-      .set("CUGUARD_NUM_CALLERS", "64")  // a thread may be caught deep in unoptimized library code
       .bare(Ending::hangs)
       .reports({"callback-stalled",
                 {"cuStreamSynchronize"},
-                {{"callback", "wait_to_be_reported"}, {"waiting", "wait_in_driver"}},
-                "warning"})
-      .runs_with_twin([](bool mistaken) {
-        CUstream stream = make_stream();
-        const CUhostFn brief = [](void*) {};
-        CHECK(cuLaunchHostFunc(stream, mistaken ? wait_to_be_reported : brief, nullptr));
-        wait_in_driver(stream);
-      });
+                {{"callback", "wait_for_host"}, {"waiting", "wait_in_driver"}},
+                "note"})
+      .runs([] { synchronize_with_waiting_callback(false); });
+
+  Scenario("callback/stalled/twin")
+      .set("CUGUARD_SYNC_TIMEOUT", "0.5")
+      .counts("cuLaunchHostFunc", 1)  // which also has notes printed
+      .runs([] { synchronize_with_waiting_callback(true); });
 }
 
 void CUDA_CB add_ten(void* sum) { *static_cast<int*>(sum) += 10; }

@@ -1,7 +1,9 @@
 """The driver and the test libraries through ctypes, so that a host runs on any interpreter."""
 
 import ctypes
+import mmap
 import os
+import platform
 import sys
 from ctypes import byref, c_void_p
 
@@ -10,7 +12,7 @@ NO_DESTRUCTOR_SYNC = 1
 MOVE_REFERENCE = 1
 NON_BLOCKING = 1
 # The latches of native_callbacks.
-GO_ON, STARTED, ENDED = map(c_void_p, range(3))
+GO_ON, STARTED, EXITING, ENDED = map(c_void_p, range(4))
 
 
 def library(name):
@@ -67,6 +69,19 @@ def call_record(function, *arguments):
 
 def at_exit(function, *arguments):
     native.call_at_exit(call_record(function, *arguments))
+
+
+def compiled_at_run_time(function):
+    """Code outside every module, as a JIT makes it, which jumps to `function`."""
+    target = pointer(function).value.to_bytes(8, "little")
+    jump = {"x86_64": "ff2502000000cccc", "aarch64": "5000005800021fd6"}[platform.machine()]
+    page = leak(
+        mmap.mmap(
+            -1, mmap.PAGESIZE, mmap.MAP_PRIVATE, mmap.PROT_WRITE | mmap.PROT_EXEC | mmap.PROT_READ
+        )
+    )
+    page.write(bytes.fromhex(jump) + target)
+    return pointer(ctypes.addressof(ctypes.c_char.from_buffer(page)))
 
 
 def callback(kind, body):

@@ -2,6 +2,7 @@
 # ruff: noqa: F403, F405
 
 import atexit
+import ctypes
 import os
 import threading
 import time
@@ -44,25 +45,62 @@ def handler_registered_first():
     calls += drain(stream)
 
 
-def already_running(kind, milliseconds, meddling=None):
+def jit_code(role, when):
     stream = start()
-    started = threading.Event()
+    hold(stream)
+    enqueue(role, stream, compiled_at_run_time(native.write_line), pointer("ran"))
+    schedule(when, drain(stream))
 
-    def body():
-        started.set()
-        native.linger(pointer(int(milliseconds)))
-        say("ran")
 
-    enqueue("host_function", stream, *callback(kind, body))
-    started.wait()
+def jit_code_queued_after_finalization():
+    stream = start()
+    function = compiled_at_run_time(native.write_line)
+    schedule("after", [(cuda.raw.cuLaunchHostFunc, stream, function, "ran"), *drain(stream)])
+
+
+def already_running(kind, meddling=None):
+    stream = start()
     if meddling is not None:
+        started = threading.Event()
+        slow = callback(kind, lambda: (started.set(), native.linger(pointer(50)), ran()))
+        enqueue("host_function", stream, *slow)
+        started.wait()
         getattr(atexit, meddling)()
         enqueue("host_function", stream, *callback(kind, ran))
         cuda.cuStreamSynchronize(stream)
-        started.clear()
-        enqueue("host_function", stream, *callback(kind, body))
-        started.wait()
+    enqueue(
+        "host_function", stream, *callback(kind, lambda: (native.linger_into_shutdown(), ran()))
+    )
+    native.wait_for_latch(STARTED)
     schedule("after", drain(stream))
+    native.open_latch(EXITING)
+
+
+def holding_a_guard(role):
+    stream = start()
+    ctypes.pythonapi.PyInterpreterGuard_FromCurrent.restype = ctypes.c_void_p
+    guard = pointer(ctypes.pythonapi.PyInterpreterGuard_FromCurrent())
+    close = partial(ctypes.pythonapi.PyInterpreterGuard_Close, guard)
+    cuda.cuLaunchHostFunc(stream, native.linger_into_shutdown, None)
+    enqueue(role, stream, *callback("extension", lambda: (ran(), close())))
+    native.open_latch(EXITING)
+
+
+def thread_started_at_exit():
+    stream = start()
+
+    def work():
+        native.linger_into_shutdown()
+        enqueue("host_function", stream, *callback("ctypes", ran))
+        cuda.cuStreamSynchronize(stream)
+
+    atexit.register(lambda: (threading.Thread(target=work).start(), native.open_latch(EXITING)))
+
+
+def claiming_version(version):
+    ctypes.pythonapi.Py_GetVersion.restype = ctypes.c_void_p
+    ctypes.memmove(ctypes.pythonapi.Py_GetVersion(), version.encode(), len(version))
+    without_python("extension", "after")
 
 
 def start_waiting_callback():
@@ -99,7 +137,7 @@ def second_life():
     cuda.cuUserObjectRelease(user_object(*callback("extension", partial(say, "new"))), 1)
     cuda.cuUserObjectRelease(pointer(int(os.environ["OBJECT"])), 1)
     cuda.cuStreamDestroy_v2(stream)
-    already_running("extension", 50)
+    already_running("extension")
 
 
 if __name__ == "__main__":

@@ -33,6 +33,12 @@ def slow_after_releasing_gil():
     say("ran")
 
 
+def slow_jit_code():
+    stream = start()
+    cuda.cuLaunchHostFunc(stream, compiled_at_run_time(native.sleep_and_tell), pointer(2_000_000))
+    cuda_holding_gil.cuStreamSynchronize(stream)
+
+
 def native_deadlock():
     stream = start()
     hold(stream)

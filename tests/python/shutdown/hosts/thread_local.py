@@ -15,9 +15,11 @@ def hold_context(name="extension", style="ensure", first=None, last=None):
     library(name).hold_context(release, pointer(interpreter), first, last)
 
 
-def on_worker(milliseconds):
+def on_worker(pace):
     steps = {
-        "first": call_record(native.start_then_linger, int(milliseconds)),
+        "first": call_record(native.linger_into_shutdown)
+        if pace == "slow"
+        else call_record(native.open_latch, STARTED),
         "last": call_record(native.open_latch, ENDED),
     }
     worker = threading.Thread(target=hold_context, kwargs=steps)
@@ -25,6 +27,7 @@ def on_worker(milliseconds):
     worker.join()  # returns before the thread's C++ destructors run
     native.wait_for_latch(STARTED)
     schedule("after", [(native.open_latch, GO_ON), (native.wait_for_latch, ENDED)])
+    native.open_latch(EXITING)
 
 
 if __name__ == "__main__":

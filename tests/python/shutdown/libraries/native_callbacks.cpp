@@ -9,13 +9,15 @@
 #include <cstdint>
 #include <cstdio>
 #include <cstdlib>
+#include <fstream>
+#include <string>
 #include <vector>
 
 #include "call.hpp"
 
 namespace {
 
-enum Latch : std::uint8_t { go_on, started, ended };
+enum Latch : std::uint8_t { go_on, started, exiting, ended };
 
 std::array<std::atomic<bool>, ended + 1> latch_is_open{};
 std::vector<Call>& exit_calls = *new std::vector<Call>;
@@ -26,6 +28,12 @@ bool has_reported() {
   return log != nullptr && stat(log, &status) == 0 && status.st_size != 0;
 }
 
+bool main_thread_sleeps() {
+  std::string status;
+  std::getline(std::ifstream("/proc/self/stat"), status);
+  return status.find(") S ") != std::string::npos;
+}
+
 }  // namespace
 
 extern "C" {
@@ -33,6 +41,10 @@ extern "C" {
 void write_line(const char* line) { dprintf(STDOUT_FILENO, "%s\n", line); }
 
 void sleep_microseconds(std::uintptr_t count) { usleep(count); }
+
+void sleep_and_tell(std::uintptr_t count) {
+  write_line(usleep(count) == 0 ? "slept" : "interrupted");
+}
 
 void open_latch(std::uintptr_t latch) { latch_is_open.at(latch) = true; }
 
@@ -52,6 +64,14 @@ void forward(const Call* call) { (*call)(); }
 void start_then_linger(std::uintptr_t milliseconds) {
   open_latch(started);
   linger(milliseconds);
+}
+
+// Lasts until `go_on` opens, unless the shutdown stops to wait before that. Then it takes longer
+// than cuguard gives to native code.
+void linger_into_shutdown() {
+  open_latch(started);
+  while (!latch_is_open[go_on] && !(latch_is_open[exiting] && main_thread_sleeps())) usleep(200);
+  linger(150);
 }
 
 // The calls are made in the order given, after Py_Finalize and before the driver's own handlers.
