@@ -84,7 +84,7 @@ def test_programs_call_every_hook_that_the_fake_has_for_cuda_13_0(run_guarded, b
     table = (build.root / "interpose/entry_points.def").read_text()
     fake = (build.root / "tests/fake_driver/entry_points.hpp").read_text()
     hooks = set(re.findall(r"^ENTRY\w*\((\w+)", table, re.MULTILINE))
-    rows = re.findall(r"(cu[A-Z][^_,]*)\w*, (\d+),", fake)
+    rows = re.findall(r"(cu[A-Z][^_,]*)\w*,(?: cu\w+,)? (\d+),", fake)
     implemented = {name for name, since in rows if int(since) <= 13000}
     result = run_guarded(programs(count=1000), {"CUGUARD_PRINT_LEVEL": "note"})
     called = set(result.summaries[0]["summary"]["calls"])

@@ -100,12 +100,14 @@ void declare_green() {
 
   // cuguard keeps destroyed events for a while, and must let go of them before the reset does.
   Scenario("dead/context/reset-under-a-green-contexts-events").needs(cuda_13).runs([] {
-    CUcontext green = nullptr;
-    CHECK(cuCtxFromGreenCtx(&green, create_green_context()));
-    CHECK(cuCtxSetCurrent(green));
+    CUgreenCtx green = create_green_context();
+    CUcontext context = nullptr;
+    CHECK(cuCtxFromGreenCtx(&context, green));
+    CHECK(cuCtxSetCurrent(context));
     for (int round = 0; round < 200; ++round) CHECK(cuEventDestroy(make_event()));
     other_library_resets();
     use_device();
+    CHECK(cuGreenCtxDestroy(green));
     std::vector<CUevent> events(400);
     for (CUevent& event : events) event = make_event();
     for (CUevent event : events) {
