@@ -12,6 +12,12 @@ CUcontext current_context() {
   return DRIVER(cuCtxGetCurrent)(&context) == CUDA_SUCCESS ? context : nullptr;
 }
 
+CUcontext primary_context_of(CUstream stream) {
+  CUcontext primary = nullptr;
+  CUgreenCtx green = nullptr;
+  return DRIVER(cuStreamGetCtx_v2)(stream, &primary, &green) == CUDA_SUCCESS ? primary : nullptr;
+}
+
 std::optional<CUstreamCaptureStatus> capture_status(CUstream stream) {
   CUstreamCaptureStatus status{};
   const CUresult result = DRIVER(cuStreamIsCapturing)(stream, &status);

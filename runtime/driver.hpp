@@ -45,6 +45,8 @@ CUresult call(std::atomic<Function>& cache, const char* symbol, Arguments... arg
 const char* error_name(CUresult result);
 // Null when there is none, or the driver will not say.
 CUcontext current_context();
+// For a stream of a green context. Null when the driver will not say.
+CUcontext primary_context_of(CUstream stream);
 // Nothing when the driver will not say.
 std::optional<CUstreamCaptureStatus> capture_status(CUstream stream);
 

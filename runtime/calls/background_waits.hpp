@@ -3,7 +3,7 @@
 #pragma once
 
 #include "runtime/cuda.hpp"
-#include "runtime/managed/clock.hpp"
+#include "runtime/state/stream_order.hpp"
 
 namespace cuguard {
 
@@ -12,7 +12,7 @@ struct UnfinishedWait {
   CUcontext context = nullptr;
   CUstream stream = nullptr;
   CUevent event = nullptr;
-  managed::Clock proof;
+  Clock proof;
 
   CUresult query() const;
 };

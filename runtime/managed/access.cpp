@@ -34,7 +34,7 @@ std::string describe(const os::Fault& fault, const Allocation& allocation) {
 }
 
 struct Outstanding {
-  TimelineId timeline;
+  StreamId timeline;
   std::uint64_t number;
   CUevent tail;
 };
@@ -46,13 +46,13 @@ std::vector<Outstanding> outstanding_work(Model& model, const Allocation& alloca
   const bool is_single =
       allocation.attachment.scope == CU_MEM_ATTACH_SINGLE && allocation.coming_attachments.empty();
   std::vector<Outstanding> work;
-  for (const Timeline* timeline : model.timelines.unproven()) {
-    if (!timeline->device.limited || (is_single && timeline->id != allocation.attachment.stream))
-      continue;
-    if (!timeline->batches.empty() || (everything && timeline->proven < timeline->tail_number)) {
-      work.push_back({timeline->id, timeline->tail_number, timeline->tail});
+  model.timelines.for_each_unproven([&](const Timeline& timeline) {
+    if (!timeline.on_limited_device || (is_single && timeline.id != allocation.attachment.stream))
+      return;
+    if (!timeline.batches.empty() || (everything && timeline.proven < timeline.tail_number)) {
+      work.push_back({timeline.id, timeline.tail_number, timeline.tail});
     }
-  }
+  });
   return work;
 }
 
@@ -78,8 +78,7 @@ std::optional<FaultVerdict> AccessInquiry::examine() {
     Allocation* allocation = model->find(access_.fault.address);
     if (allocation == nullptr) return FaultVerdict::not_ours;
     Retries& retries = *access_.retries;
-    if (retries.operations != model->timelines.operations())
-      retries = {0, model->timelines.operations()};
+    if (retries.launches != model->timelines.launches()) retries = {0, model->timelines.launches()};
     if (const Timeline* holder = model->holder_of(*allocation)) {
       launch = holder->batches.front().launch;
       stream = stream_name(holder->stream, holder->number);

@@ -13,7 +13,7 @@ namespace cuguard::managed {
 // How often a thread has faulted in memory that the model had open, with no new work in between.
 struct Retries {
   unsigned count = 0;
-  std::uint64_t operations = 0;
+  std::uint64_t launches = 0;
 };
 
 struct Access {

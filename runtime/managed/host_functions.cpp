@@ -15,9 +15,10 @@ HostFunction::HostFunction(Call& call) {
   if (!attention::on(attention::ordering_streams)) return;
   const Moment& moment = call.moment();
   with_running_timeline(call.stream(), [&](Model& model, Timeline& timeline) {
-    model.timelines.take_place(timeline);
+    model.timelines.add_implicit_waits(timeline);
     earlier_work_ = model.timelines.end_of(timeline);
-    number_ = model.timelines.add_host_function(timeline, moment);
+    number_ = model.timelines.add_host_function(timeline);
+    timeline.last_operation = moment;
     timeline_ = timeline.id;
   });
 }
@@ -31,6 +32,7 @@ void HostFunction::finish(bool ran) {
   if (timeline_ == 0) return;
   const ChangingModel model;
   model->timelines.finish_host_function(timeline_, number_);
+  model->timelines.note_change();
   if (!ran) return;
   in_host_function = false;
   model->timelines.prove(timeline_, number_);

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "runtime/calls/call.hpp"
-#include "runtime/managed/clock.hpp"
+#include "runtime/state/stream_order.hpp"
 
 namespace cuguard::managed {
 
@@ -16,7 +16,7 @@ class HostFunction {
   void finish(bool ran);
 
  private:
-  TimelineId timeline_ = 0;
+  StreamId timeline_ = 0;
   std::uint64_t number_ = 0;
   Clock earlier_work_;
 };

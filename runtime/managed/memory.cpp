@@ -61,12 +61,8 @@ CUresult free_managed(Call& call, CUdeviceptr address) {
 
 // What is allocated in a green context belongs to its primary context.
 CUcontext owner_of_memory(const StreamFacts& facts) {
-  CUcontext owner = facts.context;
-  if (facts.device.origin == ContextState::Origin::green) {
-    CUgreenCtx green = nullptr;
-    DRIVER(cuStreamGetCtx_v2)(CU_STREAM_LEGACY, &owner, &green);
-  }
-  return owner;
+  const bool is_green = facts.device.origin == ContextState::Origin::green;
+  return is_green ? driver::primary_context_of(CU_STREAM_LEGACY) : facts.context;
 }
 
 CUresult check_attachment(const Allocation& allocation, CUstream stream, CUdeviceptr address,

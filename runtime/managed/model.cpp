@@ -34,7 +34,7 @@ void Model::remove(Allocation& allocation) {
 }
 
 void Model::attach(Allocation& allocation, Timeline& timeline, CUmemAttach_flags scope) {
-  timelines.take_place(timeline);
+  timelines.add_implicit_waits(timeline);
   allocation.coming_attachments.emplace_back(timelines.end_of(timeline),
                                              Attachment{scope, timeline.id});
   timeline.has_attached_memory = true;
@@ -51,7 +51,7 @@ void Model::settle_attachment(Allocation& allocation) {
   coming.erase(coming.begin(), next);
   // A timeline goes when its stream is destroyed and its work is done.
   if (allocation.attachment.scope == CU_MEM_ATTACH_SINGLE &&
-      timelines.find(allocation.attachment.stream) == nullptr) {
+      timelines.timeline_of(allocation.attachment.stream) == nullptr) {
     allocation.attachment = {allocation.initial_scope};
   }
 }
@@ -59,7 +59,7 @@ void Model::settle_attachment(Allocation& allocation) {
 Timeline* Model::holder_under(const Attachment& attachment, Timeline* any_active) {
   if (attachment.scope == CU_MEM_ATTACH_HOST) return nullptr;
   if (attachment.scope == CU_MEM_ATTACH_GLOBAL) return any_active;
-  Timeline* timeline = timelines.find(attachment.stream);
+  Timeline* timeline = timelines.timeline_of(attachment.stream);
   return timeline != nullptr && timelines.is_active(*timeline) ? timeline : nullptr;
 }
 
@@ -84,8 +84,7 @@ bool Model::must_close(Allocation& allocation, Timeline* any_active) {
 }
 
 void Model::update_pages() {
-  const bool changed = timelines.take_change();
-  if ((std::exchange(stale_, false) || changed) && emulated_allocations_ != 0) update_every_page();
+  if (timelines.take_change() && emulated_allocations_ != 0) update_every_page();
 }
 
 [[gnu::noinline]] void Model::update_every_page() {
@@ -121,7 +120,7 @@ void Model::update_pages_of(Allocation& allocation) {
 
 void Model::hold_everything_open(int step) {
   holds_on_everything_ += step;
-  stale_ = true;
+  timelines.note_change();
 }
 
 }  // namespace cuguard::managed

@@ -14,7 +14,7 @@ namespace cuguard::managed {
 
 struct Attachment {
   CUmemAttach_flags scope = CU_MEM_ATTACH_GLOBAL;
-  TimelineId stream = 0;  // for a single stream
+  StreamId stream = 0;  // for a single stream
 };
 
 struct Allocation {
@@ -76,7 +76,6 @@ class Model {
   std::size_t emulated_allocations_ = 0;
   std::uint64_t last_serial_ = 0;
   int holds_on_everything_ = 0;
-  bool stale_ = false;
 };
 
 // Locks the model, and updates the pages before unlocking.

@@ -1,6 +1,5 @@
 #include "runtime/managed/observe.hpp"
 
-#include "runtime/calls/contexts.hpp"
 #include "runtime/driver.hpp"
 #include "runtime/managed/faults.hpp"
 #include "runtime/managed/host_functions.hpp"
@@ -38,8 +37,7 @@ CUcontext context_of(const Call& call) {
 }
 
 Clock end_of_context(CUcontext context) {
-  const ContextState device = facts_of(context).device;
-  return Locked<Model>()->timelines.end_of(context, device);
+  return Locked<Model>()->timelines.end_of_context(context);
 }
 
 CUresult prove_if_done(const Clock& proof, Proceed proceed) {
@@ -50,7 +48,7 @@ CUresult prove_if_done(const Clock& proof, Proceed proceed) {
 
 void link_event(Call& call, CUevent event) {
   with_running_timeline(call.stream(), [&](Model& model, Timeline& timeline) {
-    model.timelines.take_place(timeline);
+    model.timelines.add_implicit_waits(timeline);
     if (call.entry.effect == Effect::record_event) {
       model.events[event] = model.timelines.end_of(timeline);
     } else {
@@ -66,7 +64,7 @@ void note_success(Call& call) {
       return add_operation(call);
     case Effect::order:
       return with_running_timeline(call.stream(), [](Model& model, Timeline& timeline) {
-        model.timelines.take_place(timeline);
+        model.timelines.add_implicit_waits(timeline);
       });
     case Effect::record_event:
     case Effect::wait_event:
@@ -78,9 +76,8 @@ void note_success(Call& call) {
     }
     case Effect::wait_context: {
       CUcontext context = context_of(call);
-      const ContextState device = facts_of(context).device;
       const Locked<Model> model;
-      return model->timelines.make_context_follow(context, device, model->clock_of(event));
+      return model->timelines.make_context_follow(context, model->clock_of(event));
     }
     default:
       break;

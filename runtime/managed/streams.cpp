@@ -7,7 +7,7 @@ namespace cuguard::managed {
 
 std::optional<Moment> unsynchronized_work(CUstream stream) {
   const Locked<Model> model;
-  const Timeline* timeline = model->timelines.find(key_of(stream), nullptr);
+  const Timeline* timeline = model->timelines.timeline_of(key_of(stream), nullptr);
   if (timeline == nullptr || timeline->proven == timeline->issued) return std::nullopt;
   return timeline->last_operation;
 }
@@ -40,9 +40,9 @@ void context_ended(CUcontext context) {
 
 void code_is_unloading() {
   const Locked<Model> model;
-  for (Timeline* timeline : model->timelines.unproven()) {
-    for (Timeline::Batch& batch : timeline->batches) batch.launch.kernel = nullptr;
-  }
+  model->timelines.for_each_unproven([](Timeline& timeline) {
+    for (Timeline::Batch& batch : timeline.batches) batch.launch.kernel = nullptr;
+  });
 }
 
 void open_everything() {

@@ -4,7 +4,7 @@
 #include <optional>
 
 #include "runtime/calls/call.hpp"
-#include "runtime/managed/clock.hpp"
+#include "runtime/state/stream_order.hpp"
 
 namespace cuguard::managed {
 

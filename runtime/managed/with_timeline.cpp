@@ -17,16 +17,20 @@ CUcontext detail::context_in_key(CUstream stream) {
   const StreamFacts facts = facts_of(stream);
   if (!facts.known) return;
   const StreamKey key = key_of(stream);
+  using Type = Timeline::Type;
+  auto timeline = std::make_unique<Timeline>();
+  timeline->type = facts.stream.blocking ? Type::blocking : Type::non_blocking;
+  if (stream == CU_STREAM_LEGACY) timeline->type = Type::legacy;
+  timeline->context = facts.context;
+  if (facts.device.origin == ContextState::Origin::green)
+    timeline->primary_context = driver::primary_context_of(stream);
+  timeline->stream = stream;
+  timeline->number = facts.number;
+  timeline->on_limited_device = facts.device.limited;
   const ChangingModel model;
   // The lock was free while the driver was asked.
-  if (Timeline* known = model->timelines.find(key, context)) return work(*model, *known);
-  Timeline& timeline = model->timelines.add(key, context);
-  timeline.stream = stream;
-  timeline.number = facts.number;
-  timeline.context = facts.context;
-  timeline.device = facts.device;
-  timeline.blocking = facts.stream.blocking;
-  work(*model, timeline);
+  if (Timeline* known = model->timelines.timeline_of(key, context)) return work(*model, *known);
+  work(*model, model->timelines.add_timeline(key, context, std::move(timeline)));
 }
 
 bool is_captured(CUstream stream) {

@@ -22,7 +22,7 @@ void with_timeline(CUstream stream, Work work) {
   CUcontext context = detail::context_in_key(stream);
   {
     const ChangingModel model;
-    if (Timeline* known = model->timelines.find(key_of(stream), context)) [[likely]]
+    if (Timeline* known = model->timelines.timeline_of(key_of(stream), context)) [[likely]]
       return work(*model, *known);
   }
   detail::with_new_timeline(stream, context, work);

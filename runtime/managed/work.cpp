@@ -9,7 +9,7 @@ namespace cuguard::managed {
 namespace {
 
 void destroy_spare_events() {
-  std::multimap<CUcontext, CUevent> events;
+  std::multimap<void*, CUevent> events;
   {
     const Locked<Model> model;
     if (!is_healing()) events = model->timelines.take_spare_events();
@@ -24,7 +24,7 @@ void destroy_spare_events() {
   CUcontext context = nullptr;
   with_timeline(stream, [&](Model&, Timeline& timeline) {
     tail = timeline.tail;
-    if (timeline.device.limited) context = timeline.context;
+    if (timeline.on_limited_device) context = static_cast<CUcontext>(timeline.context);
   });
   if (context == nullptr) return;
   if (tail == nullptr) {
@@ -39,7 +39,7 @@ void destroy_spare_events() {
   if (tail != nullptr) DRIVER(cuEventRecord)(tail, stream);
 }
 
-// `add(model, timeline, moment)` returns the operation's number.
+// `add(model, timeline)` adds one operation.
 template <class Add>
 void add_to_stream(Call& call, CUstream stream, Add add) {
   if (is_captured(stream)) return;
@@ -47,7 +47,9 @@ void add_to_stream(Call& call, CUstream stream, Add add) {
   if (settings().managed_fault == ManagedFault::heal) record_tail(stream);
   const Moment& moment = call.moment();
   with_timeline(stream, [&](Model& model, Timeline& timeline) {
-    timeline.tail_number = add(model, timeline, moment);
+    timeline.last_operation = moment;
+    add(model, timeline);
+    timeline.tail_number = timeline.issued;
   });
 }
 
@@ -56,19 +58,18 @@ void add_to_stream(Call& call, CUstream stream, Add add) {
 void add_device_work(Call& call, CUstream stream) {
   auto* kernel = call.first<CUfunction>(Role::function);
   auto* graph = call.first<CUgraphExec>(Role::executable);
-  add_to_stream(call, stream, [&](Model& model, Timeline& timeline, const Moment& moment) {
+  add_to_stream(call, stream, [&](Model& model, Timeline& timeline) {
     if (graph != nullptr) wait_for_graph_events(model, timeline, graph);
-    const std::uint64_t number =
-        model.timelines.add_device_work(timeline, {call.entry.name, kernel, moment});
+    model.timelines.add_operation(timeline);
+    model.timelines.mark_as_device_work(timeline,
+                                        {call.entry.name, kernel, timeline.last_operation});
     if (graph != nullptr) record_graph_events(model, timeline, graph);
-    return number;
   });
 }
 
 void add_operation(Call& call) {
-  add_to_stream(call, call.stream(), [](Model& model, Timeline& timeline, const Moment& moment) {
-    return model.timelines.add_operation(timeline, moment);
-  });
+  add_to_stream(call, call.stream(),
+                [](Model& model, Timeline& timeline) { model.timelines.add_operation(timeline); });
 }
 
 }  // namespace cuguard::managed
