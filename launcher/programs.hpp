@@ -38,6 +38,7 @@ std::filesystem::path injectable_path(const std::filesystem::path& library);
 void inject_into_programs(const std::filesystem::path& library);
 
 // What stops the system from loading a library into `program`, as in "it is statically linked".
+// If the attempt would keep it from starting, this also undoes inject_into_programs().
 std::optional<std::string> obstacle_to_injection(const std::string& program);
 
 // Hands this process over to the command.

@@ -92,17 +92,39 @@ std::optional<std::string> privilege_obstacle(const fs::path& path) {
   return {};
 }
 
+// LD_PRELOAD's entries other than this library, each after a colon.
+std::string other_preloads() {
+  std::string others;
+  for (const std::string& entry : split(variable("LD_PRELOAD").value_or(""), " :")) {
+    if (!entry.empty() && fs::path(entry).filename() != library_file_name) others += ':' + entry;
+  }
+  return others;
+}
+
+// musl's loader obeys LD_PRELOAD, cannot link a library made for glibc, and stops the program.
+std::optional<std::string> withdraw_if_musl(const fs::path& loader) {
+  if (!loader.filename().native().starts_with("ld-musl")) return {};
+  const std::string others = other_preloads();
+  set_variable("LD_PRELOAD", others.empty() ? std::nullopt : std::optional(others.substr(1)));
+  return "it is built for musl";
+}
+
 std::optional<std::string> format_obstacle(const fs::path& path) {
   std::ifstream file(path);
   ElfW(Ehdr) header{};
   if (!read_at(file, 0, header) || std::memcmp(header.e_ident, ELFMAG, SELFMAG) != 0) return {};
   if (header.e_ident[EI_CLASS] != ELFCLASS64) return "it is a 32-bit program";
   // The loader has no interpreter either, but run as a program it does preload.
-  if (path.filename().native().starts_with("ld-") || path.filename() == "ld.so") return {};
+  if (path.filename().native().starts_with("ld-") || path.filename() == "ld.so") {
+    return withdraw_if_musl(path);
+  }
   for (unsigned index = 0; index < header.e_phnum; ++index) {
     ElfW(Phdr) segment{};
     if (!read_at(file, header.e_phoff + index * sizeof segment, segment)) return {};
-    if (segment.p_type == PT_INTERP) return {};
+    if (segment.p_type != PT_INTERP) continue;
+    std::string loader;
+    std::getline(file.seekg(static_cast<std::streamoff>(segment.p_offset)), loader, '\0');
+    return withdraw_if_musl(loader);
   }
   return "it is statically linked";
 }
@@ -114,13 +136,9 @@ fs::path injectable_path(const fs::path& library) {
 }
 
 void inject_into_programs(const fs::path& library) {
-  // First, so that it also stands in front of a preloaded driver or another interposer.
-  std::string preload = injectable_path(library);
-  for (const std::string& entry : split(variable("LD_PRELOAD").value_or(""), " :")) {
-    // A second copy would report everything twice.
-    if (!entry.empty() && fs::path(entry).filename() != library_file_name) preload += ':' + entry;
-  }
-  set_variable("LD_PRELOAD", preload);
+  // First, so that it also stands in front of a preloaded driver or another interposer. A second
+  // copy would report everything twice.
+  set_variable("LD_PRELOAD", injectable_path(library).string() + other_preloads());
 
   // AddressSanitizer stops unless it is loaded first, in case a library ahead of it replaces
   // malloc. This one does not.

@@ -2,6 +2,7 @@
 
 #include <fcntl.h>
 #include <sys/prctl.h>
+#include <sys/socket.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -9,10 +10,9 @@
 #include <csignal>
 #include <cstdio>
 #include <cstring>
+#include <fstream>
 #include <functional>
 #include <system_error>
-
-#include "launcher/linux/group_witness.hpp"
 
 namespace cuguard::launcher::os {
 namespace {
@@ -76,10 +76,33 @@ Outcome outcome_of(int wait_status) {
   return {.status = WEXITSTATUS(wait_status)};
 }
 
-void take_default_action(int signal) {
+sigset_t set_of(int signal) {
   sigset_t only;
   sigemptyset(&only);
   sigaddset(&only, signal);
+  return only;
+}
+
+// A signal does not say whether it was sent to this process or to its whole group, as by Ctrl-C or
+// a notebook's interrupt (killpg), and then the program has it already. So an idle member of the
+// group answers, for each signal number sent to it on `socket`, whether it has that signal too. The
+// kernel signals a group's newest member first.
+[[noreturn]] void witness_group_signals(int socket) {
+  // Under the command's name, `pkill cuguard` would pass for a signal to the group.
+  prctl(PR_SET_NAME, "signal-witness");
+  std::memset(program_invocation_name, 0,
+              std::ifstream("/proc/self/cmdline").ignore(1 << 30).gcount());
+  for (int signal = 0; read(socket, &signal, sizeof signal) > 0;) {
+    const sigset_t asked = set_of(signal);
+    const timespec no_wait{};
+    const bool pending = sigtimedwait(&asked, nullptr, &no_wait) == signal;
+    send(socket, &pending, sizeof pending, MSG_NOSIGNAL);
+  }
+  _exit(0);
+}
+
+void take_default_action(int signal) {
+  const sigset_t only = set_of(signal);
   std::raise(signal);
   sigprocmask(SIG_UNBLOCK, &only, nullptr);
   sigprocmask(SIG_BLOCK, &only, nullptr);
@@ -100,19 +123,30 @@ Outcome supervise(const Command& command) {
   const pid_t child = start(command, [&] { sigprocmask(SIG_SETMASK, &inherited, nullptr); });
   close_all_but_standard_error();
 
-  const GroupWitness witness;
+  // Without a witness, every signal is passed on.
+  int ends[2] = {-1, -1};
+  const pid_t witness = socketpair(AF_UNIX, SOCK_SEQPACKET, 0, ends) == 0 ? fork() : -1;
+  close(ends[witness == 0 ? 0 : 1]);
+  if (witness == 0) witness_group_signals(ends[1]);
   for (;;) {
     siginfo_t sender{};
     const int signal = sigwaitinfo(&all, &sender);
     if (signal == SIGCHLD) {
       int status = 0;
       if (waitpid(child, &status, WNOHANG | WUNTRACED) != child) continue;
-      if (!WIFSTOPPED(status)) return outcome_of(status);
+      if (!WIFSTOPPED(status)) {
+        if (witness > 0 && kill(witness, SIGKILL) == 0) waitpid(witness, nullptr, 0);
+        return outcome_of(status);
+      }
       // The shell takes the terminal back only when this process stops. Whoever sends SIGSTOP may
       // continue the child alone.
       if (WSTOPSIG(status) != SIGSTOP) take_default_action(WSTOPSIG(status));
     } else if (signal > 0) {
-      const bool child_has_it = witness.received(signal) && getpgid(child) == getpgrp();
+      bool group_has_it = false;
+      if (send(ends[0], &signal, sizeof signal, MSG_NOSIGNAL) > 0) {
+        recv(ends[0], &group_has_it, sizeof group_has_it, 0);
+      }
+      const bool child_has_it = group_has_it && getpgid(child) == getpgrp();
       const bool child_sent_it = sender.si_code == SI_USER && sender.si_pid == child;
       if (!child_has_it && !child_sent_it) kill(child, signal);
     }

@@ -2,6 +2,7 @@ import json
 import os
 import shlex
 import shutil
+from pathlib import Path
 
 import pytest
 
@@ -165,6 +166,23 @@ def test_a_static_program_is_named_and_still_runs(cuguard, compile_c, tmp_path):
         result = cuguard("run", name, env={"PATH": tmp_path})
         assert result.returncode == 0
         assert "statically linked" in result.stderr
+
+
+@both_ways
+def test_a_musl_program_is_named_and_not_preloaded(cuguard, compile_c, build, tmp_path, way):
+    """The loader is glibc's under the name of musl's, so that the test needs no musl."""
+    maps = Path("/proc/self/maps").read_text().split()
+    loader = tmp_path / "ld-musl-x86_64.so.1"
+    loader.symlink_to(next(word for word in maps if Path(word).name.startswith("ld-")))
+    source = """
+        #include <stdio.h>
+        #include <stdlib.h>
+        int main(void) { return puts(getenv("LD_PRELOAD")) < 0; }
+    """
+    program = compile_c("musl", source, f"-Wl,--dynamic-linker={loader}")
+    result = cuguard("run", *way, program, env={"LD_PRELOAD": f"{build.library}:libm.so.6"})
+    assert (result.returncode, result.stdout) == (0, "libm.so.6\n")
+    assert "runs unguarded: it is built for musl" in result.stderr
 
 
 def test_a_setgid_program_is_named(cuguard, tmp_path):
