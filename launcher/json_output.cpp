@@ -1,6 +1,8 @@
 #include "launcher/json_output.hpp"
 
 #include <cctype>
+#include <filesystem>
+#include <map>
 #include <set>
 
 #include <nlohmann/json.hpp>
@@ -13,8 +15,15 @@ namespace fs = std::filesystem;
 
 using Json = nlohmann::ordered_json;
 
-std::string as_document(const Json& object) {
-  return object.dump(2, ' ', true, Json::error_handler_t::replace) + '\n';
+std::string dump(const Json& value, int indent = -1) {
+  return value.dump(indent, ' ', true, Json::error_handler_t::replace);
+}
+
+// Without its closing brace, so that a long member can follow without being built as a tree.
+std::string dump_unclosed(const Json& object) {
+  std::string text = dump(object);
+  text.pop_back();
+  return text;
 }
 
 // In SARIF's messages, braces are placeholders and brackets are links.
@@ -28,18 +37,23 @@ Json message(std::string_view text) {
   return {{"text", literal}};
 }
 
-// Empty if the file lies outside the root.
-fs::path within(const fs::path& root, const fs::path& file) {
-  std::error_code unreadable;
-  const fs::path relative = fs::relative(root / file, root, unreadable);
-  return relative.empty() || *relative.begin() == ".." ? fs::path() : relative;
-}
+struct Artifact {
+  std::string uri;
+  bool is_in_project;  // under the working directory
+};
 
-std::string uri(const fs::path& root, const fs::path& file) {
-  const fs::path relative = within(root, file);
-  const std::string path = (relative.empty() ? file : relative).generic_string();
+Artifact find_artifact(std::string_view name) {
+  static const fs::path root = fs::current_path();
+  constexpr std::size_t longest_path = 32767;  // Windows' limit, which is above Linux's
+  const fs::path file = utf8_path(name.substr(0, longest_path));
+  std::error_code missing;
+  const fs::path real = fs::canonical(root / file, missing);
+  const fs::path relative =
+      (missing ? (root / file).lexically_normal() : real).lexically_relative(root);
+  const bool is_in_project = !relative.empty() && *relative.begin() != "..";
+  const std::string path = (is_in_project ? relative : file).generic_string();
   std::string text;
-  if (relative.empty() && file.is_absolute()) text = path[0] == '/' ? "file://" : "file:///";
+  if (!is_in_project && file.is_absolute()) text = path[0] == '/' ? "file://" : "file:///";
   for (const unsigned char byte : path) {
     if (std::isalnum(byte) || std::string_view("/-._~").find(char(byte)) != std::string::npos) {
       text += char(byte);
@@ -47,16 +61,24 @@ std::string uri(const fs::path& root, const fs::path& file) {
       text += {'%', "0123456789ABCDEF"[byte >> 4], "0123456789ABCDEF"[byte & 15]};
     }
   }
-  return text;
+  return {text, is_in_project};
 }
 
-Json location(const fs::path& root, const FrameRecord& frame) {
+// Frames name few files, and finding one asks the file system.
+const Artifact& artifact(const std::string& name) {
+  static std::map<std::string, Artifact> known;
+  const auto found = known.find(name);
+  return (found != known.end() ? found : known.emplace(name, find_artifact(name)).first)->second;
+}
+
+Json location(const FrameRecord& frame) {
   Json place = Json::object();
   if (const std::string& file = frame.file.empty() ? frame.module : frame.file; !file.empty()) {
     Json& physical = place["physicalLocation"];
-    physical["artifactLocation"]["uri"] = uri(root, utf8_path(file));
+    physical["artifactLocation"]["uri"] = artifact(file).uri;
     if (frame.line != 0) physical["region"]["startLine"] = frame.line;
-    if (!frame.module.empty()) physical["address"]["relativeAddress"] = frame.offset;
+    // In the module's own address space. A relativeAddress would need a parentIndex.
+    if (!frame.module.empty()) physical["address"]["absoluteAddress"] = frame.offset;
   }
   if (!frame.function.empty()) place["logicalLocations"][0]["fullyQualifiedName"] = frame.function;
   return place;
@@ -64,10 +86,10 @@ Json location(const fs::path& root, const FrameRecord& frame) {
 
 // The innermost frame in the project's own source, else with any source, else in any module. The
 // log is the last resort, since GitHub rejects a whole upload for one result that names no file.
-FrameRecord frame_to_annotate(const fs::path& root, const MergedFinding& merged) {
+FrameRecord frame_to_annotate(const MergedFinding& merged) {
   const auto rank_of = [&](const FrameRecord& frame) {
     if (frame.file.empty() || frame.line == 0) return frame.module.empty() ? 0 : 1;
-    const bool own = !within(root, utf8_path(frame.file)).empty() && !frame.file.starts_with('<') &&
+    const bool own = artifact(frame.file).is_in_project && !frame.file.starts_with('<') &&
                      frame.file.find("site-packages") == std::string::npos;
     return own ? 3 : 2;
   };
@@ -84,7 +106,7 @@ FrameRecord frame_to_annotate(const fs::path& root, const MergedFinding& merged)
   return best;
 }
 
-Json sarif_result(const fs::path& root, const MergedFinding& merged) {
+void write_result(std::ostream& out, const MergedFinding& merged) {
   const FindingRecord& finding = merged.example;
   std::string text = finding.message + "\nseen: " + describe_count(merged);
   if (!finding.action.empty()) text += "\naction: " + finding.action;
@@ -94,25 +116,26 @@ Json sarif_result(const fs::path& root, const MergedFinding& merged) {
                  {"message", message(text)},
                  {"occurrenceCount", merged.count},
                  {"partialFingerprints", {{"cuguard/v1", merged.fingerprint}}}};
-  result["locations"][0] = location(root, frame_to_annotate(root, merged));
+  result["locations"][0] = location(frame_to_annotate(merged));
+  out << dump_unclosed(result) << R"(,"stacks":[)";
   // The schema forbids two equal stacks, as streams that were forked in a loop have.
   std::set<std::string> listed;
   for (const StackRecord& stack : finding.stacks) {
-    Json frames = Json::array();
-    for (const FrameRecord& frame : stack.frames) {
-      frames.push_back({{"location", location(root, frame)}, {"threadId", stack.tid}});
-    }
     const std::string test = stack.test.empty() ? "" : " in test " + stack.test;
-    const Json item = {{"message", message(stack.label + test)}, {"frames", frames}};
-    if (listed.insert(as_document(item)).second) result["stacks"].push_back(item);
+    std::string item = R"({"message":)" + dump(message(stack.label + test)) + R"(,"frames":[)";
+    for (const FrameRecord& frame : stack.frames) {
+      item += item.back() == '[' ? R"({"location":)" : R"(,{"location":)";
+      item += dump(location(frame)) + R"(,"threadId":)" + std::to_string(stack.tid) + '}';
+    }
+    const auto [kept, is_new] = listed.insert(std::move(item));
+    if (is_new) out << (listed.size() == 1 ? "" : ",") << *kept << "]}";
   }
-  return result;
+  out << "]}";
 }
 
 }  // namespace
 
-std::string to_sarif(const std::vector<MergedFinding>& findings, const fs::path& source_root,
-                     bool all_logs_were_read) {
+void write_sarif(std::ostream& out, const std::vector<MergedFinding>& findings, bool is_complete) {
   Json run;
   Json& tool = run["tool"]["driver"] = {{"name", "cuguard"}, {"version", CUGUARD_VERSION}};
   for (const CheckSpec& spec : check_specs()) {
@@ -122,14 +145,13 @@ std::string to_sarif(const std::vector<MergedFinding>& findings, const fs::path&
                              {"help", message(spec.fix)},
                              {"defaultConfiguration", {{"level", name_of(spec.severity)}}}});
   }
-  run["invocations"][0]["executionSuccessful"] = all_logs_were_read;
-  Json& results = run["results"] = Json::array();
+  run["invocations"][0]["executionSuccessful"] = is_complete;
+  out << R"({"$schema":"https://json.schemastore.org/sarif-2.1.0.json","version":"2.1.0","runs":[)"
+      << dump_unclosed(run) << R"(,"results":[)";
   for (const MergedFinding& finding : findings) {
-    results.push_back(sarif_result(source_root, finding));
+    write_result(out << (&finding == findings.data() ? "\n" : ",\n"), finding);
   }
-  return as_document({{"$schema", "https://json.schemastore.org/sarif-2.1.0.json"},
-                      {"version", "2.1.0"},
-                      {"runs", Json::array({std::move(run)})}});
+  out << "\n]}]}\n";
 }
 
 std::string to_json(const Diagnosis& diagnosis) {
@@ -153,7 +175,7 @@ std::string to_json(const Diagnosis& diagnosis) {
   for (const SettingSpec& spec : setting_specs()) {
     document["settings"][std::string(spec.variable)] = spec.show(diagnosis.settings);
   }
-  return as_document(document);
+  return dump(document, 2) + '\n';
 }
 
 }  // namespace cuguard::launcher

@@ -1,7 +1,7 @@
 // The JSON that the command writes. It is together so that the library's header is compiled once.
 #pragma once
 
-#include <filesystem>
+#include <ostream>
 #include <string>
 #include <vector>
 
@@ -10,9 +10,8 @@
 
 namespace cuguard::launcher {
 
-// SARIF 2.1.0. Files under `source_root` are given relative to it, as code scanning needs.
-std::string to_sarif(const std::vector<MergedFinding>& findings,
-                     const std::filesystem::path& source_root, bool all_logs_were_read);
+// SARIF 2.1.0. Files under the working directory are given relative to it, as code scanning needs.
+void write_sarif(std::ostream& out, const std::vector<MergedFinding>& findings, bool is_complete);
 
 std::string to_json(const Diagnosis& diagnosis);
 

@@ -11,6 +11,9 @@ namespace {
 
 using Json = nlohmann::json;
 
+// It cannot occur inside a JSON string, where quotes are escaped.
+constexpr std::string_view record_start = R"({"version":)";
+
 [[noreturn]] void reject(const std::string& key, const char* fault) {
   throw std::invalid_argument(quoted_input(key) + fault);
 }
@@ -45,12 +48,16 @@ void require(const Json& object, std::initializer_list<const char*> keys) {
   }
 }
 
+// It says nothing, and as a record it would take forty times its three bytes.
+bool is_empty_object(const Json& item) { return item.is_object() && item.empty(); }
+
 StackRecord read_stack(const Json& object) {
   StackRecord stack;
   read(object, "label", stack.label);
   read(object, "tid", stack.tid);
   read(object, "test", stack.test);
   for (const Json& item : nested(object, "frames", Json::value_t::array)) {
+    if (is_empty_object(item)) continue;
     FrameRecord& frame = stack.frames.emplace_back();
     read(item, "function", frame.function);
     read(item, "file", frame.file);
@@ -78,7 +85,7 @@ LoggedFinding read_finding(const Json& object) {
   read(object, "pid", finding.pid);
   read(object, "tid", finding.tid);
   for (const Json& item : nested(object, "stacks", Json::value_t::array)) {
-    finding.stacks.push_back(read_stack(item));
+    if (!is_empty_object(item)) finding.stacks.push_back(read_stack(item));
   }
   read(object, "fingerprint", logged.fingerprint);
   if (logged.fingerprint.empty()) logged.fingerprint = fingerprint(finding);
@@ -119,6 +126,7 @@ LogLine read_record(const Json& object) {
   if (!object.contains("trouble")) return read_finding(object);
   TroubleRecord trouble;
   read(object, "trouble", trouble.message);
+  read(object, "stopped", trouble.stopped);
   return trouble;
 }
 
@@ -129,8 +137,9 @@ LogLine parse_line(std::string_view line, bool is_unterminated) {
   try {
     return read_record(Json::parse(line));
   } catch (const Json::parse_error& error) {
-    if (is_unterminated && line.starts_with('{') && error.byte > line.size()) {
-      return BadLine{"the last line is cut off", true};
+    if (line.starts_with('{') && error.byte > line.size()) {
+      return is_unterminated ? BadLine{"the last line is cut off", true}
+                             : BadLine{"a JSON object is cut off, as when the disk is full"};
     }
     return BadLine{"expected one JSON object a line; it fails at column " +
                    std::to_string(error.byte)};
@@ -154,8 +163,14 @@ void read_log(std::istream& log, const std::function<void(std::uint64_t, LogLine
                                   " MiB, so the rest of the file is not read"});
     }
     const std::size_t size = log.gcount() - (log.eof() ? 0 : 1);
-    const std::string_view line = trim({buffer.get(), size});
-    if (!line.empty()) take(number, parse_line(line, log.eof()));
+    std::string_view line = trim({buffer.get(), size});
+    // A record that was cut off has no newline, so the next process's record follows on its line.
+    const bool is_whole = line.find(record_start, 1) == line.npos || Json::accept(line);
+    while (!line.empty()) {
+      const std::string_view record = is_whole ? line : line.substr(0, line.find(record_start, 1));
+      line.remove_prefix(record.size());
+      take(number, parse_line(record, line.empty() && log.eof()));
+    }
   }
 }
 

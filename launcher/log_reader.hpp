@@ -25,7 +25,7 @@ struct BadLine {
 
 using LogLine = std::variant<LoggedFinding, SummaryRecord, TroubleRecord, BadLine>;
 
-// Gives each line that is not blank, with its number.
+// Gives each record, with the number of its line.
 void read_log(std::istream& log, const std::function<void(std::uint64_t, LogLine)>& take);
 
 }  // namespace cuguard::launcher

@@ -122,7 +122,7 @@ int dispatch(Words words) {
       ->type_name("FILE");
   report_command
       .add_option("--error-exitcode", options.error_exitcode,
-                  "The exit status if the logs hold an error or warning")
+                  "The exit status after an error, a warning or a stop of checking")
       ->type_name("STATUS")
       ->check(CLI::Range(0, 255).description(""));
 

@@ -43,10 +43,11 @@ void MergedLogs::add(const SummaryRecord& summary, const std::string& log) {
   }
 }
 
-std::vector<MergedFinding> MergedLogs::worst_first() const {
+std::vector<MergedFinding> MergedLogs::take_worst_first() {
   std::vector<MergedFinding> ranked;
   ranked.reserve(findings_.size());
-  for (const auto& [key, finding] : findings_) ranked.emplace_back(finding).fingerprint = key;
+  for (auto& [key, finding] : findings_) ranked.emplace_back(std::move(finding)).fingerprint = key;
+  findings_.clear();
   std::ranges::sort(ranked, std::greater{}, [](const MergedFinding& finding) {
     return std::tie(finding.example.severity, finding.count, finding.fingerprint);
   });

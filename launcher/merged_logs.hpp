@@ -24,8 +24,8 @@ class MergedLogs {
   void add(LoggedFinding finding, const std::string& log);
   void add(const SummaryRecord& summary, const std::string& log);
 
-  // By severity, then by count.
-  std::vector<MergedFinding> worst_first() const;
+  // Moves the findings out, ordered by severity and then by count.
+  std::vector<MergedFinding> take_worst_first();
   SummaryRecord totals() const;
 
  private:

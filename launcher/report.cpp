@@ -39,6 +39,7 @@ class Complaints {
 struct Merge {
   MergedLogs merged;
   std::set<fs::path> seen;
+  bool checking_stopped = false;
   Complaints unreadable{"lines or files could not be read"};
   Complaints remarks{"remarks are left out"};
 
@@ -47,7 +48,10 @@ struct Merge {
       const auto at = [&] { return name + ':' + std::to_string(number) + ": "; };
       if (auto* finding = std::get_if<LoggedFinding>(&line)) merged.add(std::move(*finding), name);
       if (auto* summary = std::get_if<SummaryRecord>(&line)) merged.add(*summary, name);
-      if (auto* trouble = std::get_if<TroubleRecord>(&line)) remarks.add(at() + trouble->message);
+      if (auto* trouble = std::get_if<TroubleRecord>(&line)) {
+        remarks.add(at() + trouble->message);
+        checking_stopped |= trouble->stopped;
+      }
       if (auto* bad = std::get_if<BadLine>(&line)) {
         (bad->cut_off ? remarks : unreadable).add(at() + bad->reason);
       }
@@ -128,16 +132,17 @@ int report(const ReportOptions& options) {
   merge.remarks.finish();
   merge.unreadable.finish();
 
-  const std::vector<MergedFinding> findings = merge.merged.worst_first();
-  const SummaryRecord totals = merge.merged.totals();
+  SummaryRecord totals = merge.merged.totals();
+  totals.stopped = merge.checking_stopped;
+  const std::vector<MergedFinding> findings = merge.merged.take_worst_first();
   if (options.as_sarif) {
-    std::cout << to_sarif(findings, fs::current_path(), !merge.unreadable.any());
+    write_sarif(std::cout, findings, !merge.unreadable.any() && !totals.stopped);
   } else if (!findings.empty() || !merge.unreadable.any()) {
     print_text(findings, totals);
   }
   if (!suppressions.empty()) add_suppressions(suppressions, existing, findings);
   if (merge.unreadable.any()) return 1;
-  return totals.errors != 0 || totals.warnings != 0 ? options.error_exitcode : 0;
+  return totals.errors != 0 || totals.warnings != 0 || totals.stopped ? options.error_exitcode : 0;
 }
 
 }  // namespace cuguard::launcher

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstdint>
+#include <span>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -65,6 +66,7 @@ struct SummaryRecord {
   std::uint64_t suppressed = 0;
   std::vector<Repeat> repeats;
   std::vector<Calls> calls;
+  bool stopped = false;  // checking stopped early, so the counts may be too low
 
   std::uint64_t& count_of(Severity severity) {
     return severity == Severity::error ? errors : severity == Severity::warning ? warnings : notes;
@@ -74,6 +76,7 @@ struct SummaryRecord {
 struct TroubleRecord {
   std::uint32_t pid = 0;
   std::string message;
+  bool stopped = false;  // it says that checking has stopped
 };
 
 // "step() solver.cu:88", "pipeline.py:212 in __del__", "libfoo.so+0x1a2b".
@@ -86,5 +89,13 @@ std::string to_text(const TroubleRecord& trouble, bool colour);
 std::string to_json_line(const FindingRecord& finding);
 std::string to_json_line(const SummaryRecord& summary);
 std::string to_json_line(const TroubleRecord& trouble);
+
+// The line that says that checking has stopped, made in `buffer` because memory may have run out.
+// `reason` must need no escape in JSON.
+std::string_view format_stop(std::span<char> buffer, std::uint32_t pid, const char* reason,
+                             bool as_json);
+
+// `text` as a JSON log gives it back: with U+FFFD for invalid UTF-8.
+std::string as_logged(std::string_view text);
 
 }  // namespace cuguard

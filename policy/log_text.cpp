@@ -114,7 +114,7 @@ std::string to_text(const SummaryRecord& summary, bool colour) {
                   counted(summary.errors, "error"), counted(summary.warnings, "warning"));
   if (summary.notes != 0) text += ", " + counted(summary.notes, "note");
   if (summary.suppressed != 0) text += fmt::format(", {} suppressed", summary.suppressed);
-  text += '\n';
+  text += summary.stopped ? ", but checking stopped early\n" : "\n";
   for (const auto& repeat : summary.repeats) {
     text += fmt::format("  {} of {}{}{}\n", counted(repeat.count, "repeat"), repeat.check,
                         repeat.place.empty() ? "" : " at ", repeat.place);

@@ -1,6 +1,7 @@
 #include "policy/suppressions.hpp"
 
 #include <algorithm>
+#include <charconv>
 
 #include <fmt/format.h>
 
@@ -22,19 +23,41 @@ std::string_view without_comment(std::string_view line) {
   return trim(line.substr(0, std::min(line.find(" #"), line.find("\t#"))));
 }
 
+// The name in "name", with each \xNN decoded. Empty if it is malformed.
+std::string decode_name(std::string_view text) {
+  if (text.size() < 2 || text.front() != '"' || text.back() != '"') return {};
+  std::string name;
+  for (text = text.substr(1, text.size() - 2); !text.empty();) {
+    auto byte = static_cast<unsigned char>(text[0]);
+    const bool is_escape = byte == '\\';
+    if (is_escape && (text.size() < 4 || text[1] != 'x' ||
+                      std::from_chars(&text[2], &text[2] + 2, byte, 16).ptr != &text[2] + 2)) {
+      return {};
+    }
+    name += static_cast<char>(byte);
+    text.remove_prefix(is_escape ? 4 : 1);
+  }
+  return name;
+}
+
 std::optional<std::string> add_line(std::string_view line, std::vector<Suppression>& suppressions) {
-  const std::size_t colon = line.find(':');
-  if (colon == line.npos) return "expected check:pattern, not " + quoted_input(line);
+  const std::size_t separator = line.find_first_of(":=");
+  if (separator == line.npos) return "expected check:pattern, not " + quoted_input(line);
   if (line.find('\0') != line.npos) return "it holds a NUL character";
-  Suppression suppression{fold_name(trim(line.substr(0, colon))),
-                          std::string(unquote(line.substr(colon + 1)))};
+  const bool is_exact = line[separator] == '=';
+  const std::string_view rest = trim(line.substr(separator + 1));
+  Suppression suppression{fold_name(trim(line.substr(0, separator))),
+                          is_exact ? decode_name(rest) : std::string(unquote(rest)), is_exact};
   const auto named = [&](const CheckSpec& spec) {
     return matches_check(suppression.check, spec.name);
   };
   if (std::ranges::none_of(check_specs(), named)) {
-    return "no check is named " + quoted_input(line.substr(0, colon));
+    return "no check is named " + quoted_input(line.substr(0, separator));
   }
-  if (suppression.pattern.empty()) return "the pattern is missing; * matches everything";
+  if (suppression.pattern.empty()) {
+    return is_exact ? R"(expected a name in double quotes after =, with \ only in \xNN)"
+                    : "the pattern is missing; * matches everything";
+  }
   suppressions.push_back(std::move(suppression));
   return std::nullopt;
 }
@@ -77,16 +100,6 @@ std::string_view name_of_place(const FindingRecord& finding) {
     }
   }
   return {};
-}
-
-// Whatever would end the line or start a comment becomes a wildcard.
-std::string exact_pattern(std::string_view text) {
-  std::string pattern = "^";
-  for (const char letter : text) {
-    const bool plain = letter >= ' ' && letter <= '~' && !(letter == '#' && pattern.back() == ' ');
-    if (plain || pattern.back() != '*') pattern += plain ? letter : '*';
-  }
-  return pattern + '$';
 }
 
 }  // namespace
@@ -139,6 +152,7 @@ bool is_suppressed(const FindingRecord& finding, std::span<const Suppression> su
   return std::ranges::any_of(suppressions, [&](const Suppression& suppression) {
     const std::string_view pattern = suppression.pattern;
     if (!matches_check(suppression.check, finding.check)) return false;
+    if (suppression.is_exact) return pattern == as_logged(name_of_place(finding));
     if (pattern.starts_with('@')) return matches_pattern(pattern.substr(1), name_of_place(finding));
     const auto in = [&](const StackRecord& stack) { return matches_stack(pattern, stack); };
     return pattern == "*" || std::ranges::any_of(finding.stacks, in);
@@ -146,9 +160,20 @@ bool is_suppressed(const FindingRecord& finding, std::span<const Suppression> su
 }
 
 std::optional<std::string> suppression_for(const FindingRecord& finding) {
-  const std::string_view place = name_of_place(finding);
+  const std::string place = as_logged(name_of_place(finding));
   if (place.empty() || find_check(finding.check) == nullptr) return std::nullopt;
-  return finding.check + ":@" + exact_pattern(place);
+  const auto is_literal = [](char letter) {
+    return letter >= ' ' && letter <= '~' && letter != '*';
+  };
+  if (std::ranges::all_of(place, is_literal) && place.find(" #") == place.npos) {
+    return fmt::format("{}:@^{}$", finding.check, place);
+  }
+  std::string name;
+  for (const char letter : place) {
+    const bool starts_comment = letter == '#' && name.ends_with(' ');
+    name += letter == '\\' ? "\\x5c" : starts_comment ? "\\x23" : std::string(1, letter);
+  }
+  return fmt::format("{}=\"{}\"", finding.check, printable(name));
 }
 
 }  // namespace cuguard

@@ -17,6 +17,7 @@ inline constexpr std::size_t max_suppression_file_size = 4 << 20;
 struct Suppression {
   std::string check;  // a check's name, in which * stands for any text
   std::string pattern;
+  bool is_exact = false;  // check="name": `pattern` is the whole name of the place
 
   bool operator==(const Suppression&) const = default;
 };
@@ -34,8 +35,8 @@ bool matches_pattern(std::string_view pattern, std::string_view text);
 // Whether one of them names the check, and a function, file, module or test in any of the stacks.
 bool is_suppressed(const FindingRecord& finding, std::span<const Suppression> suppressions);
 
-// A line, without its newline, that suppresses `finding` by its innermost telling frame. Nothing
-// if only a line that hides the whole check would.
+// A line, without its newline, that suppresses `finding` by the name of its place. Nothing if
+// the place has no name.
 std::optional<std::string> suppression_for(const FindingRecord& finding);
 
 }  // namespace cuguard

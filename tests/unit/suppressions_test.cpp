@@ -99,6 +99,30 @@ TEST_CASE("a written suppression hides its finding, whatever the function is cal
   }
 }
 
+TEST_CASE("a written suppression hides no other place") {
+  const auto at = [](const std::string& function) {
+    return FindingRecord{.check = "leak", .stacks = {{.frames = {{.function = function}}}}};
+  };
+  const std::vector<std::string> names{
+      "计算", "计",  "step", "*",  "f(int*)",  "f(int**)", "f(int, int)", "a #1",  "a #2", "a",
+      " a",   "a ",  "a\n",  "a$", "^a",       "\"a\"",    "a\\x0a",      "a\\",   "a\t#", "é",
+      "è",    "a=b", "a:b",  " ",  "\xc2\xa0", "caf\xe9",  "cafe",        {'a', 0}};
+  for (const std::string& name : names) {
+    const std::string line = suppression_for(at(name)).value();
+    for (const std::string& other : names) {
+      CAPTURE(line, other);
+      CHECK(hides(line, at(other)) == (other == name));
+    }
+  }
+  CHECK(suppression_for(at("计算")) == "leak=\"计算\"");
+  CHECK_FALSE(suppression_for(at("")));
+  CHECK(hides(R"(leak:C:\x41=)", at(R"(C:\x41=)")));
+  for (const char* line : {"leak=a", R"(leak="")", R"(leak="\")", R"(leak="\x4g")"}) {
+    CAPTURE(line);
+    CHECK(parse_suppressions(line).problems.size() == 1);
+  }
+}
+
 TEST_CASE("any suppression file gives usable lines and a few clean problems") {
   std::mt19937 random(4);
   std::size_t usable = 0;

@@ -1,12 +1,16 @@
 import json
 import os
 import random
+import resource
 import shlex
 import subprocess
+from pathlib import Path
 
 import pytest
 
 LINE_LIMIT = 4 << 20
+# Written by version 0.1.0. Never change them: users keep such files.
+RELEASED = Path(__file__).with_name("released-0.1.0")
 
 
 def finding(place="step", check="double-destroy", severity="error", file="/src/a.cu", **fields):
@@ -141,6 +145,7 @@ def test_sarif_points_at_the_projects_source(report, tmp_path):
     place = result["locations"][0]["physicalLocation"]
     assert place["artifactLocation"] == {"uri": "src/a%20b%23%C3%A9.cu"}
     assert place["region"] == {"startLine": 8}
+    assert place["address"] == {"absoluteAddress": 4096}
     innermost = result["stacks"][0]["frames"][0]["location"]["physicalLocation"]
     assert innermost["artifactLocation"] == {"uri": "file:///usr/include/x.h"}
     assert results_of(report("", "--format", "sarif")) == []
@@ -175,6 +180,52 @@ def test_suppressions_are_added_once_and_never_to_a_log(report, tmp_path):
     assert lines == ["leak:mine", "double-destroy:@^step$"]
     assert report(finding(), "--write-suppressions", "log").returncode == 2
     assert (tmp_path / "log").read_text() == finding()
+
+
+def test_a_released_log_and_its_suppressions_open_whole(report, tmp_path):
+    known = tmp_path / "known"
+    known.write_bytes((RELEASED / "known.supp").read_bytes())
+    log = (RELEASED / "log.jsonl").read_bytes()
+    result = report(log, "--write-suppressions", "known")
+    assert (result.returncode, result.stdout) == (0, (RELEASED / "report.txt").read_text())
+    assert result.stderr.count("\n") == 1 and "CUGUARD_TYPO" in result.stderr
+    assert known.read_bytes() == (RELEASED / "known.supp").read_bytes()
+    assert f"findings: {len(results_of(report(log, '--format', 'sarif')))}\n" in result.stdout
+
+
+def test_a_suppression_for_a_chinese_name_hides_only_that_name(report, tmp_path):
+    report(finding("计算"), "--write-suppressions", "known")
+    report(finding("计算") + finding("释放") + finding("step"), "--write-suppressions", "known")
+    lines = (tmp_path / "known").read_text(encoding="utf-8").splitlines()
+    assert len([line for line in lines if line.startswith("double-destroy")]) == 3
+
+
+def test_a_record_that_follows_a_torn_one_on_its_line_is_recovered(report):
+    torn = finding("torn")
+    cuts = range(1, len(torn))
+    result = report("".join(torn[:cut] + torn[:cut] + finding() for cut in cuts))
+    assert result.returncode == 1
+    assert "log:40: a JSON object is cut off" in result.stderr
+    assert f"seen: {len(cuts)} times" in result.stdout
+
+
+def test_a_run_whose_checking_stopped_is_never_called_clean(report):
+    log = '{"version": 1, "trouble": "checking has stopped", "stopped": true}\n'
+    result = report(log, "--error-exitcode", "9")
+    assert result.returncode == 9
+    assert "0 errors, 0 warnings, but checking stopped early" in result.stdout
+    [run] = json.loads(report(log, "--format", "sarif").stdout)["runs"]
+    assert run["invocations"] == [{"executionSuccessful": False}]
+
+
+def test_the_longest_line_becomes_sarif_in_modest_memory(build, tmp_path):
+    frames = [{"file": "a.cu", "line": 1}] * (LINE_LIMIT // 30)
+    (tmp_path / "log").write_text(finding(stacks=[{"frames": frames}]))
+    output = subprocess.check_output(
+        [build.cli, "report", "--format", "sarif", tmp_path / "log"],
+        preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_AS, (200 << 20, 200 << 20)),
+    )
+    assert output.count(b"startLine") == len(frames) + 1
 
 
 def test_memory_does_not_grow_with_the_log(build, size):
