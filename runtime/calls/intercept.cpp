@@ -14,6 +14,7 @@
 #include "runtime/capture/watch.hpp"
 #include "runtime/driver.hpp"
 #include "runtime/gate/gate.hpp"
+#include "runtime/locked.hpp"
 #include "runtime/managed/observe.hpp"
 #include "runtime/managed/streams.hpp"
 #include "runtime/process_state.hpp"
@@ -46,7 +47,7 @@ void report_last_findings() {
   if (settings().leak_check) report_leaks();
 }
 
-// Racing threads all go on as soon as the first has set what their own calls depend on.
+// Runs at the first call of a process. Threads that race the first one do not wait for it.
 [[gnu::cold, gnu::noinline]] void start(std::span<const EntryPoint> table) {
   attention::set(attention::counting_calls, settings().print_level == Severity::note);
   if (process_state<CallCounts>().table.exchange(table.data()) != nullptr) return;
@@ -62,8 +63,9 @@ void report_last_findings() {
   begin_reporting({report_last_findings, count_calls});
 }
 
-// An interposer or loader between us and the driver may come back through a second hook.
-bool is_echo(const EntryPoint& entry) {
+// Whether an interposer or loader between cuguard and the driver has led a call that is already
+// being handled, or one of cuguard's own, into a second hook.
+bool is_reentry(const EntryPoint& entry) {
   if (driver::in_own_call) return true;
   const Call* outer = Call::in_driver();
   return outer != nullptr && std::strcmp(outer->entry.name, entry.name) == 0;
@@ -89,7 +91,7 @@ CUresult run_with_model(Call& call) {
 [[gnu::noinline]] CUresult run_through_layers(std::span<const EntryPoint> table, Call& call,
                                               bool may_name_dead_handle) {
   const EntryPoint& entry = call.entry;
-  if (is_echo(entry)) return call.forward();
+  if (is_reentry(entry)) return call.forward();
   if (attention::on(attention::tracking_stopped))
     return entry.always_handled ? entry.handler(call) : call.forward();
   if (attention::on(attention::not_started)) start(table);
@@ -105,31 +107,35 @@ CUresult run_with_model(Call& call) {
   return capture::watch(call, [&] { return run_with_model(call); });
 }
 
-// What the layers come to for a launch during a capture.
+// Shortcuts past run_through_layers() for an entry point without a handler: during a capture,
 [[gnu::noinline, gnu::flatten]] CUresult watch_and_forward(Call& call) {
   return capture::watch(call, [&] { return call.forward(); });
 }
 
-// And for a launch on a limited device.
+// and on a limited device.
 [[gnu::noinline, gnu::flatten]] CUresult observe_and_forward(Call& call) {
   return managed::observe(call, [&] { return call.forward(); });
 }
 
-[[gnu::cold, gnu::noinline]] CUresult give_up(Call& call) {
-  stop_tracking();
+[[gnu::cold, gnu::noinline]] CUresult give_up(Call& call, const char* reason) {
+  stop_tracking(reason);
   return call.finish_untracked();
 }
 
 }  // namespace
 
-void stop_tracking() {
+void stop_tracking(const char* reason) {
   attention::set(attention::tracking_stopped, true);
+  report_stop(reason);
   managed::open_everything();
 }
 
 CUresult intercept(std::span<const EntryPoint> table, const EntryPoint& entry, void* function,
                    const Invocation& invocation) {
   Call call(entry, function, invocation);
+  // As when a signal handler calls exit(), and an exit handler calls CUDA.
+  if (thread_holds_lock()) [[unlikely]]
+    return call.forward();
   try {
     const bool is_nested =
         gate::running_callback != nullptr || driver::in_own_call || Call::in_driver() != nullptr;
@@ -145,10 +151,10 @@ CUresult intercept(std::span<const EntryPoint> table, const EntryPoint& entry, v
     return run_through_layers(table, call, invocation.may_name_dead_handle);
   } catch (const std::bad_alloc&) {
     if (call.interrupted()) throw;
-    return give_up(call);
+    return give_up(call, "memory ran out");
   } catch (const std::system_error&) {
     if (call.interrupted()) throw;
-    return give_up(call);
+    return give_up(call, "a thread could not be started");
   }
 }
 

@@ -1,4 +1,4 @@
-// The end of the process, and word of findings between the processes of a tree.
+// The end of the process, and how a process learns of its descendants' findings.
 #pragma once
 
 namespace cuguard::os {
@@ -8,10 +8,10 @@ namespace cuguard::os {
 // host's handlers and the libraries' destructors, and one that is added during exit still runs.
 void run_at_exit(int (*handler)(int status));
 
-// Leaves word for each ancestor that was started under cuguard with `variable` set.
+// Leaves a mark for each ancestor that was started under cuguard with `variable` set.
 void tell_ancestors_of_finding(const char* variable);
 
-// Whether a descendant left word for this process, which is thereby removed. Async-signal-safe.
-bool take_word_of_finding();
+// Whether a descendant left a mark for this process. Removes the marks. Async-signal-safe.
+bool take_marks_of_findings();
 
 }  // namespace cuguard::os

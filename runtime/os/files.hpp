@@ -19,13 +19,13 @@ std::string resolve_path(const std::string& directory, const std::string& path);
 std::error_code read_file(const std::string& path, std::size_t limit, std::string& contents);
 
 // Gives the text of one write, knowing whether it goes to a terminal that shows colour.
-using Compose = absl::FunctionRef<std::string(bool terminal)>;
+using Compose = absl::FunctionRef<std::string_view(bool terminal)>;
 
 // For a path that the process was started with. One like /dev/fd/63, from a shell's >(command), is
 // then appended to only while it leads where it does now: the host may reuse the number.
 void pin_if_descriptor(std::string_view path);
 
-// Creates the file if need be.
+// Creates the file if need be. A text that does not fit is cut off, and still ends its line.
 std::error_code append_to_file(const std::string& path, Compose compose);
 
 // Writes to the standard error that the process started with, as long as it has that open, and

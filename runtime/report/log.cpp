@@ -1,5 +1,7 @@
 #include "runtime/report/log.hpp"
 
+#include <array>
+
 #include <fmt/format.h>
 
 #include "policy/log_path.hpp"
@@ -35,15 +37,17 @@ bool colour_is_wanted() {
 }
 
 template <class Record>
-auto composer(const Record& record) {
-  return [&record](bool terminal) {
-    return settings().format == Format::json ? to_json_line(record)
-                                             : to_text(record, terminal && colour_is_wanted());
-  };
+void write_record(void (*write)(os::Compose), const Record& record) {
+  std::string text;
+  write([&](bool terminal) -> std::string_view {
+    return text = settings().format == Format::json
+                      ? to_json_line(record)
+                      : to_text(record, terminal && colour_is_wanted());
+  });
 }
 
 void complain(const std::string& message) {
-  os::write_to_standard_error(composer(TroubleRecord{os::process_id(), message}));
+  write_record(os::write_to_standard_error, TroubleRecord{os::process_id(), message});
 }
 
 bool write_to_file(os::Compose compose) {
@@ -68,11 +72,25 @@ void write(os::Compose compose) {
 }  // namespace
 
 void open_log() {
-  write_to_file([](bool) { return std::string(); });
+  write_to_file([](bool) { return ""; });
 }
 
-void write_to_log(const FindingRecord& finding) { write(composer(finding)); }
-void write_to_log(const SummaryRecord& summary) { write(composer(summary)); }
-void write_to_log(const TroubleRecord& trouble) { write(composer(trouble)); }
+void write_to_log(const FindingRecord& finding) { write_record(write, finding); }
+void write_to_log(const SummaryRecord& summary) { write_record(write, summary); }
+void write_to_log(const TroubleRecord& trouble) { write_record(write, trouble); }
+
+void write_stop_to_log(const char* reason) {
+  std::array<char, 400> buffer;
+  const auto compose = [&](bool) {
+    const Settings* loaded = existing_settings();
+    return format_stop(buffer, os::process_id(), reason,
+                       loaded != nullptr && loaded->format == Format::json);
+  };
+  try {
+    write(compose);
+  } catch (const std::bad_alloc&) {
+    os::write_to_standard_error(compose);
+  }
+}
 
 }  // namespace cuguard

@@ -12,5 +12,7 @@ void open_log();
 void write_to_log(const FindingRecord& finding);
 void write_to_log(const SummaryRecord& summary);
 void write_to_log(const TroubleRecord& trouble);
+// Without memory this still reaches a log that open_log() has seen, or else standard error.
+void write_stop_to_log(const char* reason);
 
 }  // namespace cuguard

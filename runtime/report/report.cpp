@@ -4,7 +4,6 @@
 #include <cstdlib>
 #include <tuple>
 
-#include <absl/cleanup/cleanup.h>
 #include <fmt/format.h>
 
 #include "policy/run_state.hpp"
@@ -15,7 +14,7 @@
 #include "runtime/os/unwind.hpp"
 #include "runtime/process_state.hpp"
 #include "runtime/python/frames.hpp"
-#include "runtime/report/ledger.hpp"
+#include "runtime/report/finding_store.hpp"
 #include "runtime/report/log.hpp"
 #include "runtime/settings.hpp"
 
@@ -28,29 +27,36 @@ struct Run {
   const std::uint32_t pid = os::process_id();  // a child of vfork shares this very object
   std::atomic<void (*)()> report_last_findings{nullptr};
   std::atomic<std::vector<CallCount> (*)()> count_calls{nullptr};
-  std::atomic<bool> failed{false};
   std::atomic<bool> finished{false};
+};
+
+struct LauncherMarks {
+  std::string cuda_seen;
+  std::string finding;
 };
 
 // For a process that never reads its settings, but whose children have findings.
 constinit int exit_code_at_start = 0;
-constinit std::atomic<const std::string*> run_state_folder{nullptr};
+// These are outside Run so that a run can fail when no memory is left.
+constinit std::atomic<const LauncherMarks*> launcher_marks{nullptr};
+constinit std::atomic<std::uint32_t> failed_pid{0};  // a forked child has not failed yet
+constinit std::atomic<bool> stopped{false};
 
-// A host's signal handler may exit, or use CUDA, while its thread holds the ledger's lock.
-constinit thread_local bool using_ledger = false;
-
-void with_ledger(absl::FunctionRef<void(Ledger&)> use) {
-  if (using_ledger) return;
-  using_ledger = true;
-  const absl::Cleanup done = [] { using_ledger = false; };
-  use(process_state<Ledger>());
+int error_exit_code() {
+  const Settings* loaded = existing_settings();
+  return loaded != nullptr ? loaded->error_exitcode.value_or(0) : exit_code_at_start;
 }
 
-void tell_launcher(const char* file_name) {
-  if (run_state_folder == nullptr) return;
+void tell_launcher(std::string LauncherMarks::* mark) {
+  const LauncherMarks* marks = launcher_marks;
   // It fails once the launcher has gone, and then nobody is listening.
-  std::ignore = os::append_to_file(os::resolve_path(*run_state_folder, file_name),
-                                   [](bool) { return std::string(); });
+  if (marks != nullptr) std::ignore = os::append_to_file(marks->*mark, [](bool) { return ""; });
+}
+
+void fail_run() {
+  if (failed_pid.exchange(os::process_id()) == os::process_id()) return;
+  tell_launcher(&LauncherMarks::finding);
+  if (error_exit_code() != 0) os::tell_ancestors_of_finding(exit_code_variable);
 }
 
 Run* run_of_this_process() {
@@ -59,15 +65,14 @@ Run* run_of_this_process() {
 }
 
 int final_status(int status) {
-  const Settings* loaded = existing_settings();
-  const int code = loaded != nullptr ? loaded->error_exitcode.value_or(0) : exit_code_at_start;
+  const int code = error_exit_code();
   if (code == 0) return status;
-  Run* run = run_of_this_process();
-  const bool failed = os::take_word_of_finding() || (run != nullptr && run->failed);
+  const bool failed = os::take_marks_of_findings() || failed_pid == os::process_id();
   return failed && status == 0 ? code : status;
 }
 
 void end_run(Run& run, bool with_last_findings) {
+  if (thread_holds_lock()) return;  // a signal handler is exiting
   const os::Undisturbed undisturbed;
   try {
     const auto report_last_findings = run.report_last_findings.exchange(nullptr);
@@ -88,7 +93,10 @@ int finish_at_exit(int status) {
   os::run_at_exit(finish_at_exit);
   // Copied now, since the host may clear its environment.
   const char* folder = os::environment_variable(run_state::variable);
-  if (folder != nullptr && *folder != '\0') run_state_folder = new std::string(folder);
+  if (folder != nullptr && *folder != '\0') {
+    launcher_marks = new LauncherMarks{os::resolve_path(folder, run_state::cuda_seen),
+                                       os::resolve_path(folder, run_state::finding)};
+  }
   const char* text = os::environment_variable(exit_code_variable);
   if (text == nullptr) return;
   Settings early;
@@ -105,15 +113,11 @@ void report(const Finding& finding) {
   const os::Undisturbed undisturbed;
   Run& run = process_state<Run>();
   bool counts = false;
-  // Under the ledger's lock, which an exit takes before it decides on its status.
-  const auto counted = [&] {
+  // Under the store's lock, which an exit takes before it decides on its status.
+  process_state<FindingStore>().enter(finding, severity, [&] {
     counts = true;
-    if (severity == Severity::note || run.failed.exchange(true)) return;
-    tell_launcher(run_state::finding);
-    if (settings().error_exitcode.value_or(0) != 0)
-      os::tell_ancestors_of_finding(exit_code_variable);
-  };
-  with_ledger([&](Ledger& ledger) { ledger.enter(finding, severity, counted); });
+    if (severity != Severity::note) fail_run();
+  });
   if (!counts) return;
   if (severity == Severity::error && settings().on_finding == OnFinding::abort) {
     end_run(run, false);
@@ -126,6 +130,14 @@ void report(const Finding& finding) {
 void report_trouble(std::string_view message) {
   const os::Undisturbed undisturbed;
   write_to_log(TroubleRecord{os::process_id(), std::string(message)});
+}
+
+void report_stop(const char* reason) try {
+  if (stopped.exchange(true)) return;
+  const os::Undisturbed undisturbed;
+  fail_run();
+  write_stop_to_log(reason);
+} catch (const std::bad_alloc&) {  // NOLINT(bugprone-empty-catch): Windows needs memory for a path
 }
 
 std::string time_since(const Moment& earlier) {
@@ -144,25 +156,26 @@ void begin_reporting(ExitHooks hooks) {
   Run& run = process_state<Run>();
   run.report_last_findings = hooks.report_last_findings;
   run.count_calls = hooks.count_calls;
-  tell_launcher(run_state::cuda_seen);
+  tell_launcher(&LauncherMarks::cuda_seen);
   open_log();
-  with_ledger([](Ledger& ledger) { ledger.load_suppressions(); });
+  process_state<FindingStore>().load_suppressions();
   python::discover();  // now, because a fault handler cannot
 }
 
 void print_summary() {
+  if (thread_holds_lock()) return;
   const os::Undisturbed undisturbed;
   const auto count_calls = process_state<Run>().count_calls.exchange(nullptr);
   const bool with_calls = count_calls != nullptr && settings().print_level == Severity::note;
   const auto calls = with_calls ? count_calls() : std::vector<CallCount>();
-  with_ledger([&](Ledger& ledger) { ledger.print_summary(calls); });
+  process_state<FindingStore>().print_summary(calls, stopped);
 }
 
 int finish_reporting_at_once(int status) {
   // A process that leaves this way does not tidy up, so its live handles are no leaks.
   Run* run = run_of_this_process();
   const bool has_summary =
-      run != nullptr && (run->failed || settings().print_level == Severity::note);
+      run != nullptr && (failed_pid == run->pid || settings().print_level == Severity::note);
   if (has_summary && !os::in_signal_handler()) end_run(*run, false);
   return final_status(status & 0xff);
 }

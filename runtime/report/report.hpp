@@ -34,6 +34,9 @@ void report(const Finding& finding);
 // One line about cuguard itself, such as a bad setting. Not a finding.
 void report_trouble(std::string_view message);
 
+// Says, once, that checking has stopped, and fails the run as a finding does. Needs no memory.
+void report_stop(const char* reason);
+
 // "a few ms", "40 ms", "1.2 s": the time since `earlier`.
 std::string time_since(const Moment& earlier);
 

@@ -7,13 +7,14 @@
 #include <charconv>
 #include <cstdlib>
 #include <optional>
+#include <utility>
 
-#include "runtime/os/files.hpp"
-#include "runtime/os/linux/descriptor.hpp"
+#include "runtime/os/linux/folder.hpp"
 
 namespace cuguard::os {
 namespace {
 
+// Nothing here allocates: it runs in signal handlers, and when memory has run out.
 using ShortPath = std::array<char, 80>;
 
 template <class... Values>
@@ -25,7 +26,8 @@ ShortPath short_path(fmt::format_string<Values...> format, Values&&... values) {
 
 struct Process {
   pid_t parent;
-  ShortPath word;  // an empty file; the start time in its name outlasts the reuse of the id
+  // How the names of its marks in /tmp begin. The start time in it outlasts the reuse of the id.
+  ShortPath mark_prefix;
 };
 
 std::optional<Process> look_up(pid_t pid) {
@@ -43,19 +45,26 @@ std::optional<Process> look_up(pid_t pid) {
     return value;
   };
   return Process{static_cast<pid_t>(number_in_field(4)),
-                 short_path("/tmp/cuguard-finding-{}-{}", pid, number_in_field(22))};
+                 short_path("cuguard-finding-{}-{}-", pid, number_in_field(22))};
 }
 
-bool started_under_cuguard_with(pid_t pid, const char* variable) {
-  std::string entries;
-  if (read_file(short_path("/proc/{}/environ", pid).data(), 8 << 20, entries)) return false;
-  entries.insert(0, 1, '\0');
-  const auto value_of = [&](const char* name) -> std::string_view {
-    const std::string start = '\0' + std::string(name) + '=';
-    const std::size_t found = entries.find(start);
-    return found == entries.npos ? "" : &entries[found + start.size()];
-  };
-  return !value_of(variable).empty() && value_of("LD_PRELOAD").find("cuguard") != entries.npos;
+bool started_under_cuguard_with(pid_t pid, std::string_view variable) {
+  const Descriptor file(short_path("/proc/{}/environ", pid).data(), O_RDONLY);
+  bool has_variable = false;
+  bool has_library = false;
+  std::array<char, 1024> chunk;
+  std::array<char, 4096> entry;  // its start, if it is longer
+  std::size_t length = 0;
+  for (ssize_t size = 0; (size = read(file.number(), chunk.data(), chunk.size())) > 0;) {
+    for (const char letter : std::string_view(chunk.data(), size)) {
+      if (letter != '\0' && length < entry.size()) entry[length++] = letter;
+      if (letter != '\0') continue;
+      const std::string_view text(entry.data(), std::exchange(length, 0));
+      has_variable |= text.substr(0, text.find('=')) == variable && !text.ends_with('=');
+      has_library |= text.starts_with("LD_PRELOAD=") && text.find("cuguard") != text.npos;
+    }
+  }
+  return has_variable && has_library;
 }
 
 }  // namespace
@@ -74,18 +83,30 @@ void tell_ancestors_of_finding(const char* variable) {
   for (pid_t pid = getppid(); pid > 0 && started_under_cuguard_with(pid, variable);) {
     const auto ancestor = look_up(pid);
     if (!ancestor) return;
-    const Descriptor word(ancestor->word.data(), O_WRONLY | O_CREAT | O_EXCL);
+    // The name ends at random, so that another user cannot take it first.
+    const int mark =
+        mkostemp(short_path("/tmp/{}XXXXXX", ancestor->mark_prefix.data()).data(), O_CLOEXEC);
+    if (mark >= 0) close(mark);
     pid = ancestor->parent;
   }
 }
 
-bool take_word_of_finding() {
+bool take_marks_of_findings() {
   const auto self = look_up(getpid());
-  struct stat status{};
-  // Another user's file is not to be believed.
-  if (!self || lstat(self->word.data(), &status) != 0 || status.st_uid != geteuid()) return false;
-  unlink(self->word.data());
-  return true;
+  if (!self) return false;
+  bool found = false;
+  const Descriptor folder("/tmp", O_RDONLY);
+  for_each_name(folder, [&](const char* name) {
+    struct stat status{};
+    // Another user's file is not to be believed.
+    if (std::string_view(name).starts_with(self->mark_prefix.data()) &&
+        fstatat(folder.number(), name, &status, AT_SYMLINK_NOFOLLOW) == 0 &&
+        status.st_uid == geteuid()) {
+      unlinkat(folder.number(), name, 0);
+      found = true;
+    }
+  });
+  return found;
 }
 
 }  // namespace cuguard::os

@@ -1,6 +1,5 @@
 #include "runtime/os/files.hpp"
 
-#include <dirent.h>
 #include <linux/kcmp.h>
 #include <poll.h>
 #include <sys/stat.h>
@@ -14,7 +13,7 @@
 #include <optional>
 #include <tuple>
 
-#include "runtime/os/linux/descriptor.hpp"
+#include "runtime/os/linux/folder.hpp"
 #include "runtime/os/process.hpp"
 
 namespace cuguard::os {
@@ -44,7 +43,7 @@ class SwallowSignal {
 };
 
 std::error_code write_composed(int descriptor, Compose compose) {
-  const std::string text = compose(isatty(descriptor) == 1);
+  const std::string_view text = compose(isatty(descriptor) == 1);
   const SwallowSignal closed_pipe(SIGPIPE);
   const SwallowSignal file_too_large(SIGXFSZ);
   for (std::string_view rest = text; !rest.empty();) {
@@ -95,35 +94,26 @@ bool leads_to_first_standard_error(int descriptor) {
          (fcntl(descriptor, F_GETFL) & O_ACCMODE) != O_RDONLY;
 }
 
-std::optional<int> find_descriptor_above_standard(absl::FunctionRef<bool(int)> is_wanted) {
-  const auto close_folder = [](DIR* opened) { closedir(opened); };
-  const std::unique_ptr<DIR, decltype(close_folder)> folder(opendir("/proc/self/fd"));
-  std::optional<int> highest;
-  while (const dirent* entry = folder ? readdir(folder.get()) : nullptr) {
-    const int descriptor = std::atoi(entry->d_name);
-    if (descriptor > STDERR_FILENO && is_wanted(descriptor)) highest = descriptor;
-  }
-  return highest;
-}
-
-// A host that captures its standard error, as pytest does, keeps a copy to restore it from.
-std::optional<int> find_copy_of_first_standard_error() {
-  const std::optional<int> copy = find_descriptor_above_standard(leads_to_first_standard_error);
-  return !copy && leads_to_first_standard_error(STDOUT_FILENO) ? STDOUT_FILENO : copy;
-}
-
-bool standard_error_was_redirected_on_purpose() {
-  if (fcntl(STDERR_FILENO, F_GETFD) != 0) return false;  // closed, or opened for the host alone
-  constexpr int unbuffered = 0x2;                        // glibc's flag, which freopen clears
+// Where findings go once descriptor 2 is no longer the first standard error, or nowhere.
+std::optional<int> find_moved_standard_error() {
+  // A host that captures its standard error, as pytest does, keeps a copy to restore it from.
+  std::optional<int> copy;
+  if (leads_to_first_standard_error(STDOUT_FILENO)) copy = STDOUT_FILENO;
+  // dup2(log, 2) leaves `log` open; a file that merely landed on 2 has no second descriptor.
+  bool was_duplicated = false;
+  for_each_name(Descriptor("/proc/self/fd", O_RDONLY), [&](const char* name) {
+    const int other = std::atoi(name);
+    if (other <= STDERR_FILENO) return;
+    if (leads_to_first_standard_error(other)) copy = other;
+    was_duplicated |= syscall(SYS_kcmp, getpid(), getpid(), KCMP_FILE, STDERR_FILENO, other) == 0;
+  });
+  if (copy || fcntl(STDERR_FILENO, F_GETFD) != 0) return copy;  // 2 is closed, or close-on-exec
+  constexpr int unbuffered = 0x2;  // glibc's flag, which freopen clears
   const bool reopened = (stderr->_flags & unbuffered) == 0 && stderr->_fileno == STDERR_FILENO;
   const auto file = file_behind(STDERR_FILENO);
   const bool joins_output = file == file_behind(STDOUT_FILENO) && file != file_behind(STDIN_FILENO);
-  // dup2 leaves the descriptor that it copied; a file that merely landed on 2 has no other.
-  const auto is_original = [](int descriptor) {
-    return syscall(SYS_kcmp, getpid(), getpid(), KCMP_FILE, STDERR_FILENO, descriptor) == 0;
-  };
-  return reopened || joins_output || isatty(STDERR_FILENO) == 1 ||
-         find_descriptor_above_standard(is_original);
+  const bool on_purpose = was_duplicated || reopened || joins_output || isatty(STDERR_FILENO) == 1;
+  return on_purpose ? std::optional(STDERR_FILENO) : std::nullopt;
 }
 
 }  // namespace
@@ -165,15 +155,19 @@ std::error_code append_to_file(const std::string& path, Compose compose) {
   if (is_pinned && file_behind(file.number()) != pinned_file) {
     return std::make_error_code(std::errc::bad_file_descriptor);
   }
-  return write_composed(file.number(), compose);
+  const std::error_code error = write_composed(file.number(), compose);
+  // The last byte that fitted becomes a newline, or the next process's record would join its line.
+  const off_t end = error ? lseek(file.number(), 0, SEEK_CUR) : 0;
+  if (end > 0 && fcntl(file.number(), F_SETFL, 0) == 0) {
+    const SwallowSignal file_too_large(SIGXFSZ);
+    std::ignore = pwrite(file.number(), "\n", 1, end - 1);
+  }
+  return error;
 }
 
 void write_to_standard_error(Compose compose) {
-  std::optional<int> descriptor = STDERR_FILENO;
-  if (!leads_to_first_standard_error(STDERR_FILENO)) {
-    descriptor = find_copy_of_first_standard_error();
-    if (!descriptor && standard_error_was_redirected_on_purpose()) descriptor = STDERR_FILENO;
-  }
+  const std::optional<int> descriptor =
+      leads_to_first_standard_error(STDERR_FILENO) ? STDERR_FILENO : find_moved_standard_error();
   // There is nowhere left to complain to.
   if (descriptor) std::ignore = write_composed(*descriptor, compose);
 }

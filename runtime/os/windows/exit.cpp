@@ -17,7 +17,7 @@ using Handler = int (*)(int);
 struct Handlers : std::vector<Handler> {};
 
 // An event that descendants set. The time in its name outlasts the reuse of the id.
-struct Word {
+struct Mark {
   std::string name =
       fmt::format("Local\\cuguard-finding-{}-{}", GetCurrentProcessId(), GetTickCount64());
   Handle event = own(CreateEventA(nullptr, FALSE, FALSE, name.c_str()));
@@ -46,7 +46,7 @@ int run_exit_handlers(int status) {
 }
 
 std::string ancestors_entry() {
-  return fmt::format("{}={} {}", ancestors, process_state<Word>().name, own_ancestors());
+  return fmt::format("{}={} {}", ancestors, process_state<Mark>().name, own_ancestors());
 }
 
 // Every guarded ancestor is told. One that lacks the variable never asks.
@@ -59,9 +59,9 @@ void tell_ancestors_of_finding(const char*) {
   }
 }
 
-bool take_word_of_finding() {
-  const Word* word = existing_process_state<Word>();
-  return word != nullptr && WaitForSingleObject(word->event.get(), 0) == WAIT_OBJECT_0;
+bool take_marks_of_findings() {
+  const Mark* mark = existing_process_state<Mark>();
+  return mark != nullptr && WaitForSingleObject(mark->event.get(), 0) == WAIT_OBJECT_0;
 }
 
 }  // namespace cuguard::os

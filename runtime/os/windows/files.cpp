@@ -16,8 +16,7 @@ std::error_code write_composed(HANDLE file, Compose compose) {
     const bool done = WriteConsoleW(file, text.data(), size, &written, nullptr) != FALSE;
     return done ? std::error_code() : last_error();
   }
-  const std::string text = compose(false);
-  for (std::string_view rest = text; !rest.empty(); rest.remove_prefix(written)) {
+  for (std::string_view rest = compose(false); !rest.empty(); rest.remove_prefix(written)) {
     const auto size = static_cast<DWORD>(rest.size());
     if (WriteFile(file, rest.data(), size, &written, nullptr) == FALSE) return last_error();
     if (written == 0) return std::make_error_code(std::errc::no_buffer_space);

@@ -13,7 +13,7 @@ const std::vector<std::string>& inherited_entries();
 // Null when the parent left none.
 const char* inherited_value(std::string_view name);
 
-// The entry through which a child finds the ancestors that want word of its findings.
+// The entry through which a child finds the ancestors to tell of its findings.
 std::string ancestors_entry();
 
 }  // namespace cuguard::os

@@ -1,4 +1,7 @@
+import os
 import signal
+import subprocess
+from pathlib import Path
 
 import pytest
 
@@ -51,6 +54,57 @@ def test_leaving_from_a_signal_handler_changes_the_status_only(run_guarded, nati
 def test_a_parent_that_ignores_its_child_still_fails(run_guarded, script, source, status):
     result = run_guarded(["sh", "-c", '"$@"; true', "sh", *script(source)], NINE)
     assert result.returncode == status
+
+
+@pytest.mark.skipif(os.geteuid() != 0, reason="only root can make another user's file")
+@pytest.mark.parametrize(("source", "status"), [("mistake()", 9), ("dead()", 0)])
+def test_another_users_marks_change_nothing(run_guarded, script, source, status):
+    job = """
+        mark=/tmp/cuguard-finding-$$-$(cut -d' ' -f22 /proc/$$/stat); echo $mark
+        touch $mark $mark-AAAAAA; chown 65534 $mark $mark-AAAAAA; "$@"; true
+    """
+    result = run_guarded(["sh", "-c", job, "sh", *script(source)], NINE)
+    left = list(Path("/tmp").glob(Path(result.stdout.strip()).name + "*"))
+    for path in left:
+        path.unlink()
+    assert (result.returncode, len(left)) == (status, 2)
+
+
+@pytest.mark.fake_only
+def test_a_run_that_cannot_start_a_thread_says_so_and_fails(run_guarded, run_bare, build, script):
+    source = """
+        # No stack of this size can be mapped.
+        libc, attributes = ctypes.CDLL(None), ctypes.create_string_buffer(128)
+        create()
+        libc.pthread_attr_init(attributes)
+        libc.pthread_attr_setstacksize(attributes, ctypes.c_size_t(1 << 60))
+        assert libc.pthread_setattr_default_np(attributes) == 0
+        assert cuda.cuMemAllocManaged(ctypes.byref(ctypes.c_void_p()), ctypes.c_size_t(4), 1) == 0
+    """
+    limited = {"CUGUARD_EMULATE_LIMITED_MANAGED": 1}
+    result = run_guarded(["sh", "-c", '"$@"; echo $?', "sh", *script(source)], limited | NINE)
+    assert (result.returncode, result.stdout) == (9, "9\n")
+    [trouble] = result.troubles
+    assert trouble["stopped"] and trouble["trouble"].endswith("a thread could not be started")
+    flags = ["--error-exitcode", 9, "--print-level", "note"]
+    result = run_bare([build.cli, "run", *flags, *script(source)], limited)
+    assert result.returncode == 9
+    assert "cuguard: checking has stopped" in result.stderr
+    assert "0 errors, 0 warnings, but checking stopped early" in result.stderr
+
+
+@pytest.mark.fake_only
+def test_a_signal_handler_may_exit_while_cuguard_holds_a_lock(run_guarded, tmp_path):
+    host = tmp_path / "host"
+    source = Path(__file__).with_name("hosts") / "interrupted.c"
+    subprocess.run(["cc", source, "-o", host, "-ldl"], check=True)
+    for nth in range(1, 1000):
+        result = run_guarded([host, nth], NINE, timeout=20)
+        assert (nth, result.returncode, result.findings) == (nth, 0, [])
+        assert result.stdout.endswith("destroyed 0\n")
+        if "interrupted" not in result.stdout:
+            break
+    assert 1 < nth < 999
 
 
 def test_a_later_child_does_not_inherit_the_failure(run_guarded, script):

@@ -1,3 +1,4 @@
+import json
 import os
 import pty
 import re
@@ -91,6 +92,15 @@ def test_a_file_size_limit_does_not_kill_the_host(run_as_text, script, tmp_path)
     result = run_as_text(script(source), {"CUGUARD_LOG_FILE": tmp_path / "log"})
     assert result.returncode == 0
     assert HEADLINE in result.stderr
+
+
+def test_a_record_that_does_not_fit_still_ends_its_line(run_as_text, script, tmp_path):
+    env = {"CUGUARD_LOG_FILE": tmp_path / "log", "CUGUARD_FORMAT": "json"}
+    limit = "import resource; resource.setrlimit(resource.RLIMIT_FSIZE, (100, 100)); "
+    run_as_text(script(limit + "mistake()"), env)
+    run_as_text(script("mistake()"), env)
+    torn, finding, _summary = (tmp_path / "log").read_text().splitlines()
+    assert (len(torn), json.loads(finding)["check"]) == (99, "double-destroy")
 
 
 def test_a_closed_pipe_does_not_kill_the_host(host_env, build, native):

@@ -2,6 +2,7 @@
 
 import itertools
 import re
+import signal
 
 import pytest
 
@@ -12,12 +13,18 @@ SYNCHRONIZING = {"CUDA_PYTHON_STREAM_DESTROY_SYNC_MODE": 3, "CUGUARD_EMULATE_LIM
 either_setting = pytest.mark.parametrize("settings", [{}, SYNCHRONIZING], ids=["default", "mode-3"])
 
 
-def harm(result, expected_output):
+def harm(result, expected_output, may_stop=False):
     """What is wrong with a run, if anything. A warning that a wait could not be made is fair."""
     errors = [finding["message"] for finding in result.findings if finding["severity"] == "error"]
     if (result.returncode, result.stdout, errors) != (0, expected_output, []):
         return f"status {result.returncode} {errors} {result.stderr[:200]}"
-    return None
+    return "checking stopped" if says_it_stopped(result) and not may_stop else None
+
+
+def says_it_stopped(result):
+    """With no memory to name the log, standard error stands in for it."""
+    in_log = any(trouble.get("stopped") for trouble in result.troubles)
+    return in_log or "checking has stopped" in result.stderr
 
 
 def functions_named_in(folder):
@@ -63,6 +70,25 @@ def test_each_allocation_fails_in_turn(
     # The first allocations set cuguard up, so the quick form takes all of those.
     for nth in sorted({*range(1, 30), *range(1, total + 1, size(total // 50 + 1, 1))}):
         failing = {"FAIL_ALLOCATIONS_FROM": nth, "FAIL_ALLOCATIONS_TO": 10**9 if lasting else nth}
-        if found := harm(run_guarded(command, settings | preload | failing, timeout=10), expected):
+        result = run_guarded(command, settings | preload | failing, timeout=10)
+        if found := harm(result, expected, may_stop=True):
             harmed.append(f"allocation {nth}: {found}")
     assert not harmed, "\n".join(harmed)
+
+
+@pytest.mark.parametrize("lasting", [False, True], ids=["once", "from-then-on"])
+def test_without_memory_a_mistake_is_found_or_the_stop_is_announced(
+    run_guarded, build, size, lasting
+):
+    """Either way the run fails, unless the unchecked mistake crashes it first."""
+    preload = {"LD_PRELOAD": f"{build.tests / 'libstress-failing-allocator.so'}:{build.library}"}
+    command = [build.tests / "cuguard-demo", "dead-stream"]
+    total = int(run_guarded(command, preload).stderr.removeprefix("allocations "))
+    stops = 0
+    for nth in sorted({*range(1, 30), *range(1, total + 1, size(total // 30 + 1, 1))}):
+        failing = {"FAIL_ALLOCATIONS_FROM": nth, "FAIL_ALLOCATIONS_TO": 10**9 if lasting else nth}
+        result = run_guarded(command, preload | failing | {"CUGUARD_ERROR_EXITCODE": 9})
+        stops += says_it_stopped(result)
+        assert says_it_stopped(result) or result.checks == ["use-after-destroy"], nth
+        assert result.returncode in (9, -signal.SIGSEGV), nth
+    assert stops > 0

@@ -3,18 +3,18 @@
 
 #include <absl/functional/function_ref.h>
 #include <map>
-#include <mutex>
 #include <optional>
 #include <vector>
 
 #include "policy/suppressions.hpp"
+#include "runtime/locked.hpp"
 #include "runtime/os/symbols.hpp"
 #include "runtime/report/report.hpp"
 
 namespace cuguard {
 
 // Its lock is held while it writes, so a repeat never overtakes the first occurrence's report.
-class Ledger {
+class FindingStore {
  public:
   // Names the problems in the suppression file, the first time.
   void load_suppressions();
@@ -23,21 +23,21 @@ class Ledger {
   void enter(const Finding& finding, Severity severity, absl::FunctionRef<void()> counted);
 
   // Covers what was entered since the last one. Prints nothing if nothing calls for it.
-  void print_summary(const std::vector<CallCount>& calls);
+  void print_summary(const std::vector<CallCount>& calls, bool stopped);
 
  private:
   using Place = SummaryRecord::Repeat;
   using Occurrence = std::tuple<Check, Severity, std::vector<StackId>>;
-  struct Meeting {
+  struct Lookup {
     Place* place;  // null if the finding is suppressed
     bool is_repeat = true;
   };
 
   const std::vector<Suppression>& suppressions();
   // Prints the finding if its place is new.
-  Meeting meet_new(const Finding& finding, Severity severity);
+  Lookup find_or_add_place(const Finding& finding, Severity severity);
 
-  std::mutex mutex_;
+  Mutex mutex_;
   std::optional<std::vector<Suppression>> suppressions_;
   os::Symbolizer symbolizer_;
   std::map<std::string, Place> places_;  // by fingerprint

@@ -1,4 +1,4 @@
-#include "runtime/report/ledger.hpp"
+#include "runtime/report/finding_store.hpp"
 
 #include <algorithm>
 
@@ -40,17 +40,18 @@ std::string innermost_frame(const FindingRecord& record) {
 
 }  // namespace
 
-void Ledger::load_suppressions() {
+void FindingStore::load_suppressions() {
   const std::lock_guard lock(mutex_);
   suppressions();
 }
 
-const std::vector<Suppression>& Ledger::suppressions() {
+const std::vector<Suppression>& FindingStore::suppressions() {
   if (!suppressions_) suppressions_ = read_suppressions(settings().suppressions);
   return *suppressions_;
 }
 
-void Ledger::enter(const Finding& finding, Severity severity, absl::FunctionRef<void()> counted) {
+void FindingStore::enter(const Finding& finding, Severity severity,
+                         absl::FunctionRef<void()> counted) {
   std::vector<StackId> stacks;
   stacks.reserve(finding.stacks.size());
   for (const LabelledMoment& labelled : finding.stacks) stacks.push_back(labelled.moment.stack);
@@ -59,7 +60,8 @@ void Ledger::enter(const Finding& finding, Severity severity, absl::FunctionRef<
   const std::lock_guard lock(mutex_);
   const auto known = seen_.find(occurrence);
   const bool is_new = known == seen_.end();
-  const auto [place, is_repeat] = is_new ? meet_new(finding, severity) : Meeting{known->second};
+  const auto [place, is_repeat] =
+      is_new ? find_or_add_place(finding, severity) : Lookup{known->second};
   if (place == nullptr) {
     ++totals_.suppressed;
   } else {
@@ -75,7 +77,7 @@ void Ledger::enter(const Finding& finding, Severity severity, absl::FunctionRef<
   }
 }
 
-Ledger::Meeting Ledger::meet_new(const Finding& finding, Severity severity) {
+FindingStore::Lookup FindingStore::find_or_add_place(const Finding& finding, Severity severity) {
   const FindingRecord record = describe(finding, severity, symbolizer_);
   if (is_suppressed(record, suppressions())) return {nullptr};
   const std::string id = fingerprint(record);
@@ -86,10 +88,11 @@ Ledger::Meeting Ledger::meet_new(const Finding& finding, Severity severity) {
   return {&place, false};
 }
 
-void Ledger::print_summary(const std::vector<CallCount>& calls) {
+void FindingStore::print_summary(const std::vector<CallCount>& calls, bool stopped) {
   const std::lock_guard lock(mutex_);
   SummaryRecord summary = totals_;
   summary.pid = os::process_id();
+  summary.stopped = stopped;
   for (const auto& [name, count] : calls) {
     if (count != 0) summary.calls.push_back({std::string(name), count});
   }
