@@ -16,8 +16,7 @@ namespace {
 
 using Origin = ContextState::Origin;
 
-// Those that the end of a primary context may concern: all but cuCtxCreate's. Needs every shard's
-// lock.
+// Those that may be primary, to be found by device. Needs every shard's lock.
 struct ContextList {
   std::vector<Ref> contexts;
   std::atomic<int> recorded{0};  // of every origin; read without a lock
@@ -38,7 +37,7 @@ void record_context(CUcontext handle, CUdevice device, Origin origin, const Mome
     ++process_state<ContextList>().recorded;
     std::vector<Ref>& contexts = process_state<ContextList>().contexts;
     std::erase_if(contexts, [](const Ref& ref) { return ref.get() == nullptr; });
-    if (origin != Origin::created) contexts.push_back(record->ref());
+    if (origin <= Origin::primary) contexts.push_back(record->ref());
     record->state = ContextState{device, origin, limited, emulated};
   }
   if (origin == Origin::primary) {
@@ -48,14 +47,12 @@ void record_context(CUcontext handle, CUdevice device, Origin origin, const Mome
 }
 
 // The device's primary context, and any context of unknown origin that may be it.
-std::vector<Ref> primary_candidates(CUdevice device, bool with_green = false) {
+std::vector<Ref> primary_candidates(CUdevice device) {
   std::vector<Ref> found;
   for (const Ref& ref : process_state<ContextList>().contexts) {
     Record* record = ref.get();
     if (record == nullptr) continue;
-    const ContextState& state = record->as<ContextState>();
-    if (state.device == device && (with_green || state.origin != Origin::green))
-      found.push_back(ref);
+    if (record->as<ContextState>().device == device) found.push_back(ref);
   }
   return found;
 }
@@ -83,17 +80,14 @@ enum class Fate { survived, ended, unknown };
 // context's next life, so only older handles are taken for dead.
 class Closing {
  public:
-  // `certain` says that the call ends the context if it succeeds. It ends a green one only if it
-  // is cuGreenCtxDestroy.
-  Closing(Call& call, Ref context, bool certain, bool ends_green = false)
-      : call_(call), context_(context) {
+  // `certain` says that the call ends the context if it succeeds.
+  Closing(Call& call, Ref context, bool certain) : call_(call), context_(context) {
     {
       const Registry registry;
       Record* record = context.get();
       if (record == nullptr) return;
       handle_ = static_cast<CUcontext>(record->handle);
       origin_ = record->as<ContextState>().origin;
-      is_bystander_ = origin_ == Origin::green && !ends_green;
       count_closer(*record, 1);
       for (const Record* branch : owned_by(*record)) {
         if (branch->first_owned != nullptr) newest_[branch] = branch->first_owned->generation;
@@ -101,14 +95,13 @@ class Closing {
     }
     destroy_shells_in(context);
     cancel_background_waits(handle_);
-    if (certain && origin_ != Origin::unknown && !is_bystander_)
-      capture::prepare_for_context_end(call, handle_);
+    if (certain && origin_ != Origin::unknown) capture::prepare_for_context_end(call, handle_);
   }
 
   void finish(Fate fate) {
     if (handle_ == nullptr) return;
     const bool is_green = origin_ == Origin::green;
-    if (fate == Fate::ended && (origin_ == Origin::unknown || is_bystander_)) fate = Fate::unknown;
+    if (fate == Fate::ended && origin_ == Origin::unknown) fate = Fate::unknown;
     if (fate != Fate::survived) {
       capture::context_ended(call_, handle_, fate == Fate::ended, is_green);
       managed::context_ended(handle_);
@@ -126,15 +119,12 @@ class Closing {
       const std::uint64_t newest = fate == Fate::ended ? newest_[branch] : 0;
       // Oldest first, so that the quarantine keeps the newest.
       for (Record* record : owned_by(*branch)) {
-        const bool dies = record->kind == Kind::stream
-                              ? takes_streams
-                              : !is_green && (record->kind == Kind::event ||
-                                              record->as<GraphState>().dies_with_context);
+        const bool dies = record->kind == Kind::stream ? takes_streams : !is_green;
         dies && record->generation <= newest ? registry.retire(*record, death)
                                              : registry.forget(*record);
       }
     }
-    if (context->as<ContextState>().origin == Origin::primary || is_bystander_) return;
+    if (context->as<ContextState>().origin == Origin::primary) return;
     registry.forget(*context);
     --process_state<ContextList>().recorded;
   }
@@ -142,8 +132,6 @@ class Closing {
  private:
   Call& call_;
   Ref context_;
-  // A green context under a reset: what was made in it may go with the primary context.
-  bool is_bystander_ = false;
   Origin origin_ = Origin::unknown;
   CUcontext handle_ = nullptr;
   std::map<const Record*, std::uint64_t> newest_;  // the generation, in each branch
@@ -279,7 +267,7 @@ CUresult reset_primary_context(Call& call, CUdevice device) {
   std::vector<Ref> contexts;
   {
     Registry registry;
-    contexts = primary_candidates(device, true);
+    contexts = primary_candidates(device);
   }
   return close_contexts(call, contexts, true, [] { return Fate::ended; });
 }
@@ -297,7 +285,7 @@ CUresult destroy_context(Call& call, CUcontext context) {
 // The context must be current, and stays so while another cuCtxAttach holds it.
 CUresult detach_context(Call& call, CUcontext context) {
   return close_contexts(call, find_context(context), false, [&] {
-    return driver::current_context() == context ? Fate::survived : Fate::unknown;
+    return driver::current_context() == context ? Fate::survived : Fate::ended;
   });
 }
 
@@ -324,7 +312,7 @@ CUresult destroy_green_context(Call& call, CUgreenCtx context) {
       std::erase_if(unheld, [](Ref ref) { return ref.get()->as<ContextState>().retains > 0; });
     }
   }
-  Closing closing(call, green, true, true);
+  Closing closing(call, green, true);
   const CUresult result = close_contexts(call, unheld, false, [&] { return primary_fate(device); });
   closing.finish(result == CUDA_SUCCESS ? Fate::ended : Fate::survived);
   return result;

@@ -1,4 +1,5 @@
-// Contexts own streams, events and executable graphs, and take them along when they end.
+// Contexts own streams, events and the executable graphs that run in them, and take them along when
+// they end.
 #pragma once
 
 #include "runtime/calls/call.hpp"

@@ -38,6 +38,34 @@ void note_holdings(CUgraphExec executable, CUgraph source) {
   if (record != nullptr) inherit_holdings(registry, *record, source);
 }
 
+// An executable graph breaks with the context of any of its nodes, so that even its destroy
+// crashes. This gives one such context, or null if none is certain. An empty node has none, and
+// the driver names only a kernel's.
+CUcontext context_of_nodes(CUgraph graph) {
+  std::size_t count = 0;
+  if (DRIVER(cuGraphGetNodes)(graph, nullptr, &count) != CUDA_SUCCESS || count == 0) return nullptr;
+  std::vector<CUgraphNode> nodes(count);
+  if (DRIVER(cuGraphGetNodes)(graph, nodes.data(), &count) != CUDA_SUCCESS) return nullptr;
+  for (CUgraphNode node : nodes) {
+    CUgraphNodeType type = CU_GRAPH_NODE_TYPE_EMPTY;
+    DRIVER(cuGraphNodeGetType)(node, &type);
+    CUcontext context = nullptr;
+    if (type == CU_GRAPH_NODE_TYPE_KERNEL) {
+      CUDA_KERNEL_NODE_PARAMS kernel{};
+      DRIVER(cuGraphKernelNodeGetParams_v2)(node, &kernel);
+      context = kernel.ctx;
+    } else if (type == CU_GRAPH_NODE_TYPE_GRAPH) {
+      CUgraph child = nullptr;
+      DRIVER(cuGraphChildGraphNodeGetGraph)(node, &child);
+      context = context_of_nodes(child);
+    } else if (type <= CU_GRAPH_NODE_TYPE_HOST || type == CU_GRAPH_NODE_TYPE_EVENT_RECORD) {
+      if (has_one_context()) context = driver::current_context();
+    }
+    if (context != nullptr) return context;
+  }
+  return nullptr;
+}
+
 }  // namespace
 
 [[gnu::flatten]] CUresult create_graph(Call& call, CUgraph* graph) {
@@ -78,11 +106,9 @@ CUresult instantiate(Call& call, CUgraphExec* executable, CUgraph graph) {
     return result;
   }
   const Moment& created = call.moment();
-  with_branch(driver::current_context(), Kind::executable, *executable,
+  with_branch(context_of_nodes(graph), Kind::executable, *executable,
               [&](Registry& registry, Record* branch) {
-                // It belongs to the context of its kernels, which need not be the current one.
-                Record& record = registry.add(Kind::executable, *executable, branch, created);
-                record.as<GraphState>().dies_with_context = has_one_context();
+                registry.add(Kind::executable, *executable, branch, created);
               });
   note_holdings(*executable, graph);
   return CUDA_SUCCESS;

@@ -73,12 +73,11 @@ struct DeleteHoldings {
 // Of a graph or an executable graph.
 struct GraphState {
   bool holdings_known = true;
-  bool dies_with_context = false;  // of an executable graph: certainly with its owner
-  bool untouched = false;          // it has never held anything, so it can be its own shell
-  bool has_added_nodes = false;    // nodes that came from outside a capture
-  bool has_freed_child = false;    // the driver would free that child again
-  bool incomplete = false;         // a capture into a child failed
-  bool disposal_pending = false;   // destroyed for the host, kept until its children's captures end
+  bool untouched = false;         // it has never held anything, so it can be its own shell
+  bool has_added_nodes = false;   // nodes that came from outside a capture
+  bool has_freed_child = false;   // the driver would free that child again
+  bool incomplete = false;        // a capture into a child failed
+  bool disposal_pending = false;  // destroyed for the host, kept until its children's captures end
 };
 
 struct UserObjectState {

@@ -93,7 +93,11 @@ void api::cuDevicePrimaryCtxRelease_v2(CUdevice device) {
   if (--references == 0) deactivate(context);
 }
 
-void api::cuDevicePrimaryCtxReset_v2(CUdevice device) { deactivate(primary_of(device).context); }
+void api::cuDevicePrimaryCtxReset_v2(CUdevice device) {
+  Context& context = primary_of(device).context;
+  require(context.green_contexts == 0, CUDA_ERROR_NOT_PERMITTED);
+  deactivate(context);
+}
 
 void api::cuDevicePrimaryCtxSetFlags_v2(CUdevice device, unsigned flags) {
   require(flags <= CU_CTX_FLAGS_MASK);
@@ -140,6 +144,7 @@ void api::cuCtxAttach(CUcontext* out, unsigned flags) {
 void api::cuCtxDetach(CUcontext handle) {
   Context& context = current_context();
   require(context.handle() == handle, CUDA_ERROR_INVALID_CONTEXT);
+  if (&context == &primary_of(context.device).context) return;
   if (context.attachments == 0) return api::cuCtxDestroy_v2(handle);
   --context.attachments;
 }

@@ -29,6 +29,7 @@ struct Context {
   unsigned flags = 0;
   bool active = false;
   unsigned attachments = 0;
+  unsigned green_contexts = 0;
   std::uint64_t id = 0;
   CUresult fault = CUDA_SUCCESS;  // of a kernel; it lasts as long as the context
   Context* primary = nullptr;     // set in a green context

@@ -4,7 +4,6 @@
 
 #include "api.hpp"
 #include "graph.hpp"
-#include "module.hpp"
 #include "pool.hpp"
 #include "stream.hpp"
 
@@ -26,7 +25,7 @@ struct PlannedNode {
 };
 
 struct Exec {
-  Context* context = nullptr;
+  std::unordered_set<Context*> contexts;  // it is lost with any of them
   cuuint64_t flags = 0;
   Plan plan;
   Point last_launch;
@@ -139,22 +138,22 @@ void run_plan(Queue& queue, const Plan& plan) {
   }
 }
 
-// That of the first kernel, or null.
-Context* context_of_work(const Plan& plan) {
+// Only a kernel node knows its context here. Other work is taken for the current context's.
+void gather_contexts(const Plan& plan, std::unordered_set<Context*>& contexts) {
   for (const PlannedNode& planned : plan.nodes) {
     const CUgraphNodeParams& params = planned.action.params;
-    if (params.type == CU_GRAPH_NODE_TYPE_KERNEL && params.kernel.func) {
-      if (Context* context = function_of(params.kernel.func).module->context) return context;
-    }
+    for (const Plan& child : planned.children) gather_contexts(child, contexts);
+    if (params.type == CU_GRAPH_NODE_TYPE_EMPTY || !planned.children.empty()) continue;
+    const bool is_kernel = params.type == CU_GRAPH_NODE_TYPE_KERNEL;
+    contexts.insert(&context_of(is_kernel ? params.kernel.ctx : nullptr).whole());
   }
-  return nullptr;
 }
 
 void destroy_exec(Exec& exec, Life life) {
   if (life == Life::lost_with_context) {
     for_each_references(exec.plan, [](const auto& references) { references->forget(); });
   }
-  exec.context->execs.erase(&exec);
+  for (Context* context : exec.contexts) context->execs.erase(&exec);
   exec_pool.destroy(exec, life);
 }
 
@@ -165,7 +164,7 @@ void destroy_execs_of(Context& context) {
 }
 
 void api::cuGraphInstantiateWithFlags(CUgraphExec* out, CUgraph handle, unsigned long long flags) {
-  Context& context = current_context();
+  current_context();
   Graph& graph = graph_of(handle);
   require(out != nullptr);
   forbid_as_unsafe();
@@ -177,13 +176,14 @@ void api::cuGraphInstantiateWithFlags(CUgraphExec* out, CUgraph handle, unsigned
               std::ranges::count(graph.nodes, CU_GRAPH_NODE_TYPE_CONDITIONAL, &Node::type) == 0,
           CUDA_ERROR_NOT_SUPPORTED);
   Plan plan = plan_of(graph);
-  Context* owner = context_of_work(plan);
+  std::unordered_set<Context*> contexts;
+  gather_contexts(plan, contexts);
   Exec& exec = exec_pool.create();
-  exec.context = owner ? owner : &context;
+  exec.contexts = std::move(contexts);
   exec.flags = flags;
   exec.plan = std::move(plan);
   graph.instance = exec.alive;
-  exec.context->execs.insert(&exec);
+  for (Context* context : exec.contexts) context->execs.insert(&exec);
   *out = exec_pool.handle(exec);
 }
 

@@ -72,6 +72,7 @@ void api::cuGreenCtxCreate(CUgreenCtx* out, CUdevResourceDesc share, CUdevice de
   require(out && share && flags == CU_GREEN_CTX_DEFAULT_STREAM);
   Context& context = create_context(device, 0);
   context.primary = &retain_primary_context(device);
+  ++context.primary->green_contexts;
   context.multiprocessors = static_cast<unsigned>(reinterpret_cast<std::uintptr_t>(share));
   *out = green_handle(context);
 }
@@ -82,6 +83,7 @@ void api::cuGreenCtxDestroy(CUgreenCtx handle) {
     if (stream->capture && driver_version() >= 13010) stream->capture->invalidated = true;
   }
   context.active = false;
+  --context.primary->green_contexts;
   api::cuDevicePrimaryCtxRelease_v2(context.device);
 }
 

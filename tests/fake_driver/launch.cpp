@@ -36,6 +36,7 @@ Action kernel_action(const CUDA_KERNEL_NODE_PARAMS_v3& params) {
   Action action{.params = {.type = CU_GRAPH_NODE_TYPE_KERNEL},
                 .call = read_arguments(function.kernel, params.kernelParams, params.extra)};
   action.params.kernel = params;
+  if (Context* owner = function.module->context) action.params.kernel.ctx = owner->handle();
   action.params.kernel.kernelParams = action.params.kernel.extra = nullptr;
   return action;
 }
@@ -48,7 +49,7 @@ void api::cuLaunchKernel(CUfunction function, unsigned grid_x, unsigned grid_y, 
     const Context* owner = function_of(function).module->context;
     require(!owner || stream.context().is_part_of(*owner), CUDA_ERROR_INVALID_HANDLE);
     submit(stream, kernel_action({function, grid_x, grid_y, grid_z, block_x, block_y, block_z,
-                                  shared, arguments, extra}));
+                                  shared, arguments, extra, nullptr, stream.context().handle()}));
   } catch (const Failure& failure) {
     if (stream.capture) break_capture(*stream.capture, failure.code);
     throw;

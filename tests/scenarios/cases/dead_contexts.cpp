@@ -47,6 +47,12 @@ CUcontext create_context() {
   return context;
 }
 
+CUgraph graph_of_a_kernel() {
+  CUstream origin = begin_capture();
+  CHECK(do_nothing(origin));
+  return end_capture(origin);
+}
+
 CUgreenCtx create_green_context() {
   CUdevResource resource{};
   CUdevResourceDesc description = nullptr;
@@ -98,22 +104,20 @@ void declare_green() {
         CHECK(cuGraphNodeGetType(node, &type));
       });
 
-  // cuguard keeps destroyed events for a while, and must let go of them before the reset does.
-  Scenario("dead/context/reset-under-a-green-contexts-events").needs(cuda_13).runs([] {
+  Scenario("dead/context/green-forbids-a-reset").needs(cuda_13).runs([] {
     CUgreenCtx green = create_green_context();
     CUcontext context = nullptr;
     CHECK(cuCtxFromGreenCtx(&context, green));
     CHECK(cuCtxSetCurrent(context));
     for (int round = 0; round < 200; ++round) CHECK(cuEventDestroy(make_event()));
-    other_library_resets();
+    CUevent event = make_event();
+    CUstream stream = make_stream();
+    EXPECT(cuDevicePrimaryCtxReset(0), CUDA_ERROR_NOT_PERMITTED);
+    CHECK(cuStreamDestroy(stream));
     use_device();
     CHECK(cuGreenCtxDestroy(green));
-    std::vector<CUevent> events(400);
-    for (CUevent& event : events) event = make_event();
-    for (CUevent event : events) {
-      CHECK(cuEventRecord(event, nullptr));
-      CHECK(cuEventDestroy(event));
-    }
+    CHECK(cuEventRecord(event, nullptr));
+    CHECK(cuEventDestroy(event));
   });
 }
 
@@ -183,19 +187,40 @@ void declare_other_creators() {
   Scenario("dead/context/survives-a-detach")
       .needs(cuda_13)
       .bare(Ending::crashes)
-      .reports({"use-after-destroy", {"cuStreamQuery", "by cuCtxDestroy"}})
+      .reports({"use-after-destroy", {"cuStreamQuery", "by cuCtxDetach"}})
       .runs_with_twin([](bool mistaken) {
         CUcontext context = create_context();
         CHECK(cuCtxAttach(&context, 0));
         CUstream origin = begin_capture(CU_STREAM_CAPTURE_MODE_RELAXED);
         CHECK(cuCtxDetach(context));
         CHECK(cuGraphDestroy(end_capture(origin)));
-        CHECK(cuCtxDestroy(context));
+        CHECK(cuCtxDetach(context));
         if (mistaken) EXPECT(cuStreamQuery(origin), CUDA_ERROR_INVALID_HANDLE);
       });
 }
 
 void declare_executables() {
+  Scenario("dead/context/executable-of-empty-nodes-outlives-a-reset").runs([] {
+    CUgraph graph = make_graph();
+    add_empty_node(graph);
+    CUgraphExec executable = instantiate(graph);
+    other_library_resets();
+    CHECK(cuGraphExecDestroy(executable));
+  });
+
+  Scenario("dead/context/executable-goes-with-its-childs-kernel")
+      .needs(cuda_13)
+      .bare(Ending::crashes)
+      .reports(destroyed_by("other_library_resets", "cuGraphExecDestroy"))
+      .runs_with_twin([](bool mistaken) {
+        CUgraph graph = make_graph();
+        add_child(graph, graph_of_a_kernel());
+        create_context();
+        CUgraphExec executable = instantiate(graph);
+        if (mistaken) other_library_resets();
+        EXPECT(cuGraphExecDestroy(executable), mistaken ? CUDA_ERROR_INVALID_VALUE : CUDA_SUCCESS);
+      });
+
   Scenario("dead/context/executable-outlives-the-context-that-was-current").needs(cuda_13).runs([] {
     volatile int* value = pinned_int();
     CUstream origin = begin_capture();
@@ -223,8 +248,17 @@ SCENARIOS {
   declare_reset<CUevent>("event", make_event, cuEventDestroy, "cuEventDestroy",
                          CUDA_ERROR_INVALID_HANDLE);
   declare_reset<CUgraphExec>(
-      "executable", [] { return instantiate(make_graph()); }, cuGraphExecDestroy,
+      "executable", [] { return instantiate(graph_of_a_kernel()); }, cuGraphExecDestroy,
       "cuGraphExecDestroy", CUDA_ERROR_INVALID_VALUE);
+
+  declare_reset<CUgraphExec>(
+      "executable-without-kernels",
+      [] {
+        CUstream origin = begin_capture();
+        CHECK(cuLaunchHostFunc(origin, [](void*) {}, nullptr));
+        return instantiate(end_capture(origin));
+      },
+      cuGraphExecDestroy, "cuGraphExecDestroy", CUDA_ERROR_INVALID_VALUE);
 
   Scenario("dead/context/launch-after-reset-and-new-streams")
       .bare(Ending::unspecified)
@@ -265,7 +299,7 @@ SCENARIOS {
       .set("FAKE_CUDA_DEVICES", "2")
       .runs([] {
         CUstream stream = make_stream();
-        CUgraphExec executable = instantiate(make_graph());
+        CUgraphExec executable = instantiate(graph_of_a_kernel());
         CUcontext first = current_context();
         use_device(1);
         CHECK(cuDevicePrimaryCtxReset(1));
