@@ -85,7 +85,7 @@ CUresult allocate_managed(Call& call, CUdeviceptr* address, std::size_t size, un
     try {
       if (!attention::on(attention::tracking_stopped)) watch_for_faults();
     } catch (const std::system_error&) {
-      stop_tracking();
+      stop_tracking("a thread could not be started");
     }
     Allocation allocation{.size = size,
                           .context = owner_of_memory(facts),
