@@ -204,6 +204,7 @@ void declare_executables() {
     CUgraph graph = make_graph();
     add_empty_node(graph);
     CUgraphExec executable = instantiate(graph);
+    CHECK(cuCtxSetCurrent(nullptr));
     other_library_resets();
     CHECK(cuGraphExecDestroy(executable));
   });
