@@ -26,12 +26,6 @@ function(adjust_for_sanitizers)
   # Under AddressSanitizer, abseil's trees check their iterators, and complain through this.
   target_link_libraries(cuguard_shim PRIVATE absl_raw_logging_internal)
 
-  # A sanitizer calls dlsym as it starts, before instrumented code can run. These files answer, and
-  # are optimized so that they call no instrumented copy of an inline function.
-  set_source_files_properties(interpose/elf/dlsym.cpp interpose/lookup.cpp runtime/os/linux/modules.cpp
-                              TARGET_DIRECTORY cuguard_shim cuguard_runtime PROPERTIES
-                              COMPILE_OPTIONS "-O2;-fno-sanitize=all" SKIP_PRECOMPILE_HEADERS ON)
-
   # An instrumented library has nothing to tell ThreadSanitizer, and must hide nothing from it.
   set_source_files_properties(interpose/elf/thread_sanitizer.cpp TARGET_DIRECTORY cuguard_shim
                               PROPERTIES HEADER_FILE_ONLY ON)

@@ -73,19 +73,11 @@ const EntryPoint& entry_of(const Target& target) {
   return entry_points[static_cast<std::size_t>(&target - targets.data()) / hooks_per_entry];
 }
 
-[[gnu::noinline]] CUresult enter_at_length(Target& target, const Invocation& invocation) {
-  const EntryPoint& entry = entry_of(target);
-  if (target == nullptr) target = os::find_next_export(entry.symbol);
-  if (target == nullptr) return CUDA_ERROR_NOT_FOUND;
-  if (entry.effect == Effect::lookup) return get_proc_address(entry, target, invocation.arguments);
-  return intercept(entry_points, entry, target, invocation);
-}
-
 [[gnu::always_inline]] inline CUresult enter(Target& target, const Invocation& invocation) {
   const EntryPoint& entry = entry_of(target);
   void* function = target.load(std::memory_order_relaxed);
-  if (function == nullptr || entry.effect == Effect::lookup) [[unlikely]]
-    return enter_at_length(target, invocation);
+  if (entry.effect == Effect::lookup) [[unlikely]]
+    return get_proc_address(entry, function, invocation.arguments);
   return intercept(entry_points, entry, function, invocation);
 }
 
@@ -125,8 +117,6 @@ struct Hooks<CUresult(Types...)> {
       return long_way(arguments..., target);
     } else {
       void* function = target.load(std::memory_order_relaxed);
-      if (function == nullptr) [[unlikely]]
-        return long_way(arguments..., target);
       if (attention::any() || gate::running_callback != nullptr ||
           (may_name_dead<role_of<Types, Types...>()>(arguments) || ...)) [[unlikely]] {
         return long_way(arguments..., target);
@@ -160,34 +150,46 @@ void* hook_address(std::size_t index, std::size_t slot) {
 
 }  // namespace
 
-// The exported symbols jump through these.
-extern "C" {
-#define HOOK(symbol, name, declared_as, ...)     \
-  extern constexpr auto* cuguard_hook_##symbol = \
-      &Hooks<decltype(::declared_as)>::hook<EntryId::symbol, 0>;
-#include "interpose/for_each_entry.inc"
-}
-
 void* hook_for(const EntryPoint& entry, void* function) {
-  if (function == nullptr) return nullptr;
   const auto index = static_cast<std::size_t>(&entry - entry_points.data());
-  for (std::size_t slot = 1; slot < hooks_per_entry; ++slot) {
-    void* hook = hook_address(index, slot);
-    void* bound = nullptr;
-    if (function == hook || target_of(index, slot).compare_exchange_strong(bound, function) ||
-        bound == function) {
-      return hook;
-    }
+  for (std::size_t slot = 0; slot < hooks_per_entry; ++slot) {
+    if (function == hook_address(index, slot)) return function;
+    if (function == target_of(index, slot)) return hook_address(index, slot);
   }
-  // A driver that was unloaded has no more use for its hook.
-  for (std::size_t slot = 1; slot < hooks_per_entry; ++slot) {
-    void* bound = target_of(index, slot);
-    if (!os::module_of(bound) && target_of(index, slot).compare_exchange_strong(bound, function)) {
+  for (std::size_t slot = 0; slot < hooks_per_entry; ++slot) {
+    void* bound = nullptr;
+    if (target_of(index, slot).compare_exchange_strong(bound, function) || bound == function) {
       return hook_address(index, slot);
     }
   }
-  stop_tracking();
+  stop_tracking("too many copies of the driver are loaded");
   return function;
+}
+
+bool has_hook(const EntryPoint& entry, const void* function) {
+  const auto index = static_cast<std::size_t>(&entry - entry_points.data());
+  for (std::size_t slot = 0; slot < hooks_per_entry; ++slot) {
+    if (function == target_of(index, slot) || function == hook_address(index, slot)) return true;
+  }
+  return false;
+}
+
+std::vector<os::Redirection> hook_driver(const os::Module& driver) {
+  // A driver that was unloaded has no more use for its hooks, and this one may lie where it did.
+  for (Target& target : targets) {
+    if (target == nullptr) continue;
+    const std::optional<os::Module> owner = os::module_of(target);
+    if (!owner || driver.contains(target) || !os::is_driver(*owner)) target = nullptr;
+  }
+  std::vector<os::Redirection> redirections;
+  for (const EntryPoint& entry : entry_points) {
+    if (void* function = os::find_export(driver, entry.symbol)) {
+      redirections.push_back({entry.symbol, function, hook_for(entry, function)});
+    }
+  }
+  if (redirections.empty() || os::redirect_exports(driver, redirections)) return redirections;
+  stop_tracking("the system forbids redirecting the driver's exports");
+  return {};
 }
 
 }  // namespace cuguard

@@ -2,10 +2,10 @@
 #pragma once
 
 #include <array>
-#include <atomic>
-#include <span>
+#include <vector>
 
 #include "runtime/calls/entry_point.hpp"
+#include "runtime/os/imports.hpp"
 
 namespace cuguard {
 
@@ -13,9 +13,8 @@ namespace cuguard {
 constexpr int newest_known_version = 13050;
 
 // One process can hold several functions for one entry point: on WSL, three loaders and the driver
-// behind them. So each entry point has several hooks, each bound for good to one function. The
-// first is the exported one, and finds its function when it is first called.
-constexpr std::size_t hooks_per_entry = 6;
+// behind them. So each entry point has several hooks, each bound to one function.
+constexpr std::size_t hooks_per_entry = 5;
 
 enum class EntryId : std::uint16_t {
 #define HOOK(symbol, ...) symbol,
@@ -26,7 +25,12 @@ constexpr auto entry_count = static_cast<std::size_t>(EntryId::count);
 
 extern const std::array<EntryPoint, entry_count> entry_points;
 
-// A hook that leads to `function`. A hook, or null, comes back as it is.
+// A hook that leads to `function`. A hook comes back as it is.
 void* hook_for(const EntryPoint& entry, void* function);
+// Whether `function` is one of this entry point's hooks, or one of them leads to it.
+bool has_hook(const EntryPoint& entry, const void* function);
+
+// Puts hooks in place of the exports of a driver that has just been loaded, and returns them.
+std::vector<os::Redirection> hook_driver(const os::Module& driver);
 
 }  // namespace cuguard

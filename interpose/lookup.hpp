@@ -1,12 +1,9 @@
-// Finding entry points by name. Nothing here starts the runtime, allocates or reads a setting.
+// The driver's resolver. Nothing here starts the runtime, allocates or reads a setting.
 #pragma once
 
 #include "runtime/calls/entry_point.hpp"
 
 namespace cuguard {
-
-// The entry point exported under this symbol, or null.
-const EntryPoint* find_entry_point(const char* symbol);
 
 // cuGetProcAddress in either ABI: the driver answers, and a function in the table is replaced.
 CUresult get_proc_address(const EntryPoint& resolver, void* function, void* const* arguments);

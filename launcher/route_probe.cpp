@@ -38,10 +38,16 @@ RouteCheck check_route(const std::filesystem::path& library, const std::string& 
   export_setting("--log-file", literal_log_pattern(log));
   export_setting("--format", "json");
   export_setting("--print-level", "note");
+  // As a program that is linked against the driver would, the probe starts with it loaded.
+  const auto preload = os::variable("LD_PRELOAD");
+  if (route == route_names[0]) {
+    os::set_variable("LD_PRELOAD", preload.value_or("") + ":libcuda.so.1");
+  }
   os::inject_into_programs(library);
 
   const auto [status, signal] =
       os::run_quietly({os::own_executable().string(), probe_subcommand, route});
+  os::set_variable("LD_PRELOAD", preload);
   if (status == status_no_resolver) return {true, "not in this driver"};
   if (signal != 0) return {false, "the probe died of signal " + std::to_string(signal)};
   if (status != 0 && status != status_not_bound) {

@@ -1,5 +1,6 @@
 // The C library's functions through which libraries, threads and processes come to their end. These
 // run in every process, also before this library's constructors and after its destructors.
+#include <dlfcn.h>
 #include <unistd.h>
 
 #include <cstdlib>
@@ -8,7 +9,8 @@
 #include "interpose/elf/next_definition.hpp"
 #include "runtime/gate/thread_locals.hpp"
 #include "runtime/gate/unloading.hpp"
-#include "runtime/os/unloads.hpp"
+#include "runtime/locked.hpp"
+#include "runtime/os/linux/module_list.hpp"
 #include "runtime/report/report.hpp"
 
 namespace {
@@ -23,13 +25,14 @@ constinit NextDefinition<void(int)> next_exit("_exit");
 constinit NextDefinition<void(int)> next_quick_exit("quick_exit");
 constinit thread_local bool has_finalized = false;
 
-// The search takes a lock of the loader's that a forked child may have inherited in a locked state.
 [[gnu::constructor]] void find_next_definitions() {
-  next_dlclose.get();
-  next_finalize.get();
-  next_thread_atexit.get();
-  next_exit.get();
-  next_quick_exit.get();
+  find_now(next_dlclose, next_finalize, next_thread_atexit, next_exit, next_quick_exit);
+}
+
+// cuguard keeps the driver's handles, and the addresses of the functions that it calls.
+void keep_driver_loaded() {
+  const auto driver = os::module_of(reinterpret_cast<const void*>(os::driver_in_use.exchange(0)));
+  if (driver) dlopen(driver->path, RTLD_LAZY | RTLD_NOLOAD);
 }
 
 struct ThreadLocal {
@@ -49,10 +52,14 @@ void destroy_thread_local(void* record) {
 extern "C" {
 
 [[gnu::visibility("default")]] int dlclose(void* handle) noexcept {
+  keep_driver_loaded();
+  if (thread_holds_lock()) return next_dlclose.get()(handle);
   const gate::Unloading unloading;
   const int status = next_dlclose.get()(handle);
-  // Counting takes a lock of the loader's, which a dlclose that unloads nothing does not.
-  if (std::exchange(has_finalized, false)) os::recount_unloads();
+  // The update takes the loader's lock, which a dlclose that unloads nothing does not.
+  if (std::exchange(has_finalized, false) || !os::module_of_asks_the_loader()) {
+    os::update_module_list();
+  }
   return status;
 }
 

@@ -2,7 +2,7 @@
 
 #include <atomic>
 
-#include "runtime/os/modules.hpp"
+#include "runtime/os/linux/elf.hpp"
 
 namespace cuguard {
 
@@ -21,5 +21,9 @@ class NextDefinition {
   const char* name_;
   std::atomic<void*> address_{nullptr};
 };
+
+// For a constructor. The search takes the loader's lock, which a signal handler must not wait for
+// and a forked child may have inherited in a locked state.
+void find_now(auto&... definitions) { (definitions.get(), ...); }
 
 }  // namespace cuguard

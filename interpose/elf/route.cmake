@@ -1,10 +1,9 @@
 file(GLOB route_sources CONFIGURE_DEPENDS ${CMAKE_CURRENT_LIST_DIR}/*.cpp)
 target_sources(cuguard_shim PRIVATE ${route_sources})
 
-# A shared libstdc++ would pin the host to the system's version. A static libgcc would abort when an
-# exception crosses a hook.
+# A shared libstdc++ or libgcc would pin the host to the system's version.
 set(exports ${CMAKE_CURRENT_LIST_DIR}/exports.map)
-target_link_options(cuguard_shim PRIVATE -static-libstdc++ -shared-libgcc
+target_link_options(cuguard_shim PRIVATE -static-libstdc++ -static-libgcc
                     LINKER:--version-script=${exports},--gc-sections,--as-needed
                     LINKER:-z,defs,-z,nodelete,-z,noexecstack)
 set_property(TARGET cuguard_shim PROPERTY LINK_DEPENDS ${exports})

@@ -11,11 +11,7 @@ using Install = sighandler_t(int, sighandler_t);
 constinit NextDefinition<Install> next_signal("signal");
 constinit NextDefinition<Install> next_sysv_signal("__sysv_signal");
 
-// A signal handler may be the first to call them.
-[[gnu::constructor]] void find_next_definitions() {
-  next_signal.get();
-  next_sysv_signal.get();
-}
+[[gnu::constructor]] void find_next_definitions() { find_now(next_signal, next_sysv_signal); }
 
 sighandler_t install(NextDefinition<Install>& next, int number, sighandler_t handler, int flags) {
   if (!os::is_handled_fault(number) || handler == SIG_ERR) return next.get()(number, handler);

@@ -5,6 +5,7 @@
 #include "interpose/windows/route.hpp"
 #include "runtime/os/process.hpp"
 #include "runtime/os/windows/exceptions.hpp"
+#include "runtime/python/api.hpp"
 
 namespace cuguard::route {
 namespace {
@@ -17,6 +18,7 @@ void* add_vectored_handler(ULONG first, PVECTORED_EXCEPTION_HANDLER handler) {
 }
 
 void on_arrival(const os::Module& module) {
+  python::notice_module(module);
   hook_driver_calls(module);
   hook_process_creation(module);
   hook_unloading(module);

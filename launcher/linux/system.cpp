@@ -11,7 +11,8 @@
 #include <stdexcept>
 #include <system_error>
 
-// Weak, so that the command starts without a driver. The loader binds it like any direct call.
+// Weak, so that the command starts without a driver, and null unless it starts with one. The loader
+// binds it like any direct call.
 extern "C" [[gnu::weak]] int cuStreamDestroy_v2(void* stream);
 
 namespace cuguard::launcher::os {

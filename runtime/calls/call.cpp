@@ -128,7 +128,7 @@ void Call::for_each_address(absl::FunctionRef<void(std::uintptr_t)> visit) const
 }
 
 const Moment& Call::moment() {
-  if (!moment_) moment_ = Moment::remember(&hook_);
+  if (!moment_) moment_ = Moment::remember(hook_);
   return moment_;
 }
 

@@ -69,6 +69,7 @@ class Call {
   // The addresses that a copy or set reads or writes, and possibly some pitches and offsets.
   void for_each_address(absl::FunctionRef<void(std::uintptr_t)> visit) const;
 
+  const void* return_address() const { return hook_.return_address; }
   // Taken once, for the history of whatever the call creates or destroys.
   const Moment& moment();
   Death death(const char* circumstance = nullptr) {

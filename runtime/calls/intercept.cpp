@@ -63,12 +63,14 @@ void report_last_findings() {
   begin_reporting({report_last_findings, count_calls});
 }
 
-// Whether an interposer or loader between cuguard and the driver has led a call that is already
-// being handled, or one of cuguard's own, into a second hook.
-bool is_reentry(const EntryPoint& entry) {
+// Whether this is not the host's call, but one of cuguard's own, one that the driver makes of
+// itself, as WSL's loader does, or one that another interposer has led into a second hook.
+bool is_reentry(const Call& call) {
   if (driver::in_own_call) return true;
   const Call* outer = Call::in_driver();
-  return outer != nullptr && std::strcmp(outer->entry.name, entry.name) == 0;
+  if (outer == nullptr) return false;
+  const std::optional<os::Module> caller = os::module_of(call.return_address());
+  return std::strcmp(outer->entry.name, call.entry.name) == 0 || (caller && os::is_driver(*caller));
 }
 
 CUresult run_handler(Call& call) {
@@ -79,7 +81,8 @@ CUresult run_handler(Call& call) {
     return track_nodes_handed_out(call, handle);
   }
   if (!blocks(call.entry.effect)) return handle();
-  const gate::DriverWait wait(call.entry.name);
+  const bool drains_stream = call.entry.effect == Effect::sync_stream;
+  const gate::DriverWait wait(call.entry.name, drains_stream ? key_of(call.stream()) : 0);
   return handle();
 }
 
@@ -91,7 +94,7 @@ CUresult run_with_model(Call& call) {
 [[gnu::noinline]] CUresult run_through_layers(std::span<const EntryPoint> table, Call& call,
                                               bool may_name_dead_handle) {
   const EntryPoint& entry = call.entry;
-  if (is_reentry(entry)) return call.forward();
+  if (is_reentry(call)) return call.forward();
   if (attention::on(attention::tracking_stopped))
     return entry.always_handled ? entry.handler(call) : call.forward();
   if (attention::on(attention::not_started)) start(table);

@@ -14,6 +14,6 @@ CUresult intercept(std::span<const EntryPoint> table, const EntryPoint& entry, v
 // The registry can no longer be trusted: later calls pass through unchecked. The log says so, and
 // the run fails under CUGUARD_ERROR_EXITCODE. `reason` is plain ASCII without quotes or
 // backslashes.
-void stop_tracking(const char* reason = "a thread could not be started");
+void stop_tracking(const char* reason);
 
 }  // namespace cuguard

@@ -22,6 +22,7 @@ struct Teardown {
 
 [[gnu::flatten]] void tear_down(void* data) {
   const std::unique_ptr<Teardown> teardown(static_cast<Teardown*>(data));
+  if (thread_holds_lock()) return teardown->destructor.function(teardown->destructor.data);
   try {
     const os::KeepLastError keep;
     // Inline, the call that dropped the last reference has taken this very stack.

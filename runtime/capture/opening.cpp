@@ -52,7 +52,7 @@ bool has_strict_outer_capture(CUgraph graph, CUstreamCaptureMode mode) {
   });
 }
 
-// Shows the host its own host functions, where the driver holds their stand-ins.
+// Shows the host its own host functions, where the driver holds their trampolines.
 CUresult relay_mismatch(void* data, CUgraphNode node, const CUgraphNodeParams* original,
                         const CUgraphNodeParams* recaptured, CUgraphRecaptureStatus status) {
   std::array<CUgraphNodeParams, 2> copies;

@@ -3,9 +3,9 @@
 #include <algorithm>
 #include <array>
 #include <memory>
-#include <mutex>
 #include <unordered_map>
 
+#include "runtime/locked.hpp"
 #include "runtime/os/imports.hpp"
 #include "runtime/os/process.hpp"
 #include "runtime/process_state.hpp"
@@ -23,7 +23,7 @@ constexpr int recent_bits = 10;
 struct Origins {
   std::array<std::atomic<Callee*>, 1 << recent_bits> recent{};
   std::atomic<bool> has_callees{false};
-  std::mutex mutex;
+  Mutex mutex;
   std::unordered_map<const void*, Callee*> callees;
   std::vector<Origin*> origins;
   // The driver may still hold these, so they are never freed. A host's leak checker must find them.

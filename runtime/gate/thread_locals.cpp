@@ -6,7 +6,7 @@
 
 #include "runtime/gate/origins.hpp"
 #include "runtime/gate/shutdown.hpp"
-#include "runtime/process_state.hpp"
+#include "runtime/locked.hpp"
 #include "runtime/python/lifecycle.hpp"
 
 namespace cuguard::gate {
@@ -24,7 +24,7 @@ Activity* announce(const void* module) try {
 void run_thread_local_destructor(void (*destructor)(void*), void* object, const void* module) {
   // Nobody has looked for Python in a process that does not use CUDA.
   const python::Api* api = python::bound_api;
-  if (api == nullptr) return destructor(object);
+  if (api == nullptr || thread_holds_lock()) return destructor(object);
   Activity* activity = announce(module);
   const absl::Cleanup finish = [activity] {
     if (activity != nullptr) activity->end();

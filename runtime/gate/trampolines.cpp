@@ -8,6 +8,7 @@
 
 #include "runtime/gate/callback.hpp"
 #include "runtime/gate/gate.hpp"
+#include "runtime/locked.hpp"
 #include "runtime/managed/host_functions.hpp"
 #include "runtime/report/report.hpp"
 #include "runtime/settings.hpp"
@@ -47,6 +48,7 @@ class Trampolines<void (*)(Arguments...), size> {
 
   [[gnu::noinline]] static void dispatch(Arguments... arguments, std::size_t index) {
     const Callee& callee = *bound_[index];
+    if (thread_holds_lock()) return function_of(callee)(arguments...);
     const managed::PossibleHostNode host_node;
     pass_through_gate({is_host_function ? "host function" : "stream callback", &callee,
                        "first queued", &callee.first_seen, true},

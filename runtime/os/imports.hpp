@@ -28,4 +28,9 @@ inline void redirect_imports_everywhere(std::span<const Redirection> redirection
   });
 }
 
+// Makes every lookup of these exports find their replacements, and redirects the imports that are
+// bound to them already. On Windows each replacement becomes the address of a stub that jumps to
+// it. Returns false, with nothing changed, if the system forbids it.
+bool redirect_exports(const Module& module, std::span<Redirection> redirections);
+
 }  // namespace cuguard::os

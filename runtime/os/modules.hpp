@@ -2,6 +2,7 @@
 // or disturbs dlerror.
 #pragma once
 
+#include <atomic>
 #include <cstdint>
 #include <optional>
 
@@ -13,9 +14,10 @@ namespace cuguard::os {
 struct Module {
   std::uintptr_t begin = 0;  // the span of its mapped segments
   std::uintptr_t end = 0;
-  std::uintptr_t base = 0;       // subtract it from an address to get the one in the file
-  const char* path = "";         // empty for the executable on Linux
-  const void* tables = nullptr;  // the ELF dynamic section, or the PE headers
+  std::uintptr_t base = 0;          // subtract it from an address to get the one in the file
+  const char* path = "";            // empty for the executable on Linux
+  const void* tables = nullptr;     // the ELF dynamic section, or the PE headers
+  std::uintptr_t unwind_index = 0;  // ELF's .eh_frame_hdr
 
   bool contains(const void* address) const {
     const auto value = reinterpret_cast<std::uintptr_t>(address);
@@ -24,9 +26,11 @@ struct Module {
 };
 
 // The first in load order that `matches`. The list is locked meanwhile, so no module is unmapped,
-// and `matches` must neither throw nor search it.
+// and `matches` must not throw. On Linux that is the loader's lock, which no CUDA call may wait
+// for.
 std::optional<Module> find_module(absl::FunctionRef<bool(const Module&)> matches);
 
+// Does not wait for the loader.
 std::optional<Module> module_of(const void* address);
 
 // What `module` itself exports as `name`, or null.
@@ -35,10 +39,11 @@ void* find_export(const Module& module, const char* name);
 // The first export of that name in load order, whether its module was opened globally or not.
 void* find_export(const char* name);
 
-// The same, among the modules loaded after cuguard.
-void* find_next_export(const char* name);
+bool is_driver(const Module& module);
 
-// The driver's own function of that name. Only the first search needs the loader's lock.
+// The driver's own function of that name, or null. That driver must then stay loaded.
 [[gnu::cold, gnu::noinline]] void* find_driver_function(const char* name);
+// An address in that driver, until whoever keeps it loaded has taken it.
+inline constinit std::atomic<std::uintptr_t> driver_in_use{0};
 
 }  // namespace cuguard::os

@@ -3,8 +3,6 @@
 
 #include <cstdint>
 
-#include <absl/functional/function_ref.h>
-
 #include "runtime/os/process.hpp"
 
 namespace cuguard::os {
@@ -28,9 +26,5 @@ std::uint32_t first_thread_id();
 // Whether this thread is inside Windows' loader, as in DllMain. No thread can start or end until it
 // leaves, and at exit the others are dead. Async-signal-safe.
 bool holds_loader_lock();
-
-// Interrupts a thread and runs `function` in its place; it must be async-signal-safe. Returns
-// false, without having run it, if the thread is gone or does not take signals.
-bool run_on_thread(std::uint32_t tid, absl::FunctionRef<void()> function);
 
 }  // namespace cuguard::os

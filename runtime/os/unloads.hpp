@@ -10,10 +10,6 @@ namespace detail {
 inline constinit std::atomic<std::uint32_t> unloads{0};
 }
 
-// As of the last recount.
 inline std::uint32_t unload_count() { return detail::unloads.load(std::memory_order_relaxed); }
-
-// Asks the loader. The ELF route calls it after the host has closed a library.
-void recount_unloads();
 
 }  // namespace cuguard::os

@@ -31,7 +31,8 @@ struct Frame {
 // The words of the stack that decided a walk, in the order read. While they stay as they are,
 // another walk from the same frame would find the same.
 struct Trail {
-  static constexpr std::size_t room = 45;
+  static constexpr std::size_t room = 288;
+  static constexpr std::size_t reach = 1 << 19;  // in bytes above the first frame
   std::array<const std::uintptr_t*, room> words;
   std::size_t length = 0;  // 0 if the walk left none; it may exceed the room
 
@@ -42,14 +43,13 @@ struct Trail {
 };
 
 // Fills `frames` from the caller outwards and returns how many it filled. Frames in `hidden` are
-// left out, and the stack ends before the first frame in `boundary`. Once a stack's functions have
-// been seen, it takes no lock and writes nothing shared. `start`, if given, is in `hidden`, and
-// spares the walk the frames above it.
+// left out, and the stack ends before the first frame in `boundary`. It takes no lock. `start`, if
+// given, is in `hidden`, and spares the walk the frames above it.
 std::size_t unwind(std::span<std::uintptr_t> frames, AddressRange hidden, AddressRange boundary,
                    Trail& trail, const Frame* start = nullptr);
 
-// In a signal or exception handler: the stack that it interrupted, from `instruction` if that is
-// known. Async-signal-safe.
+// In a signal or exception handler: the stack that it interrupted, from `instruction`.
+// Async-signal-safe.
 std::size_t unwind_interrupted(std::span<std::uintptr_t> frames, const void* instruction);
 
 // Async-signal-safe.

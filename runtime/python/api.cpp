@@ -27,6 +27,22 @@ const Layout* find_layout(std::string_view version) {
   return found == layouts.end() ? nullptr : &*found;
 }
 
+// The first export of a name in load order. It is noted as modules arrive, since a search during a
+// CUDA call would need the loader's lock.
+struct FirstExport {
+  const char* name;
+  std::atomic<void*> address{nullptr};
+
+  // Nothing once that module has been unloaded.
+  std::optional<os::Module> module() const {
+    const auto found = os::module_of(address);
+    return found && os::find_export(*found, name) == address ? found : std::nullopt;
+  }
+};
+
+constinit FirstExport landmark{"Py_IsInitialized"};
+constinit FirstExport code_type{"PyCode_Type"};  // the executable may hold the copy in use
+
 bool bind_all(const os::Module& python, Api& api) {
   const auto bind = [&]<class Pointer>(Pointer& pointer, const char* name) {
     pointer = reinterpret_cast<Pointer>(os::find_export(python, name));
@@ -38,7 +54,7 @@ bool bind_all(const os::Module& python, Api& api) {
   api.code = {python.begin, python.end};
   // A build with Py_TRACE_REFS has longer object headers, so its frames are left unread.
   if (os::find_export(python, "_Py_PrintReferenceAddresses") == nullptr) {
-    api.code_type = os::find_export("PyCode_Type");  // the executable may hold the copy in use
+    api.code_type = code_type.address;
   }
   if (!bind(api.count_guards, "_PyInterpreterState_GuardCountdown") &&
       os::find_export(python, "PyInterpreterGuard_Close") != nullptr) {
@@ -77,10 +93,16 @@ bool bind_all(const os::Module& python, Api& api) {
 
 constinit std::atomic<const Api*> bound_api{nullptr};
 
+void notice_module(const os::Module& module) {
+  for (FirstExport* first : {&landmark, &code_type}) {
+    void* address = os::find_export(module, first->name);
+    if (address != nullptr && !first->module()) first->address = address;
+  }
+}
+
 bool discover() {
   if (bound_api != nullptr) return false;
-  const void* landmark = os::find_export("Py_IsInitialized");
-  const auto module = landmark != nullptr ? os::module_of(landmark) : std::nullopt;
+  const auto module = landmark.module();
   if (!module) return false;
   auto api = std::make_unique<Api>();
   if (!bind_all(*module, *api) || api->layout == nullptr) return false;

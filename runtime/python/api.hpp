@@ -4,6 +4,7 @@
 #include <atomic>
 #include <cstddef>
 
+#include "runtime/os/modules.hpp"
 #include "runtime/os/unwind.hpp"
 #include "runtime/python/layout.hpp"
 
@@ -74,7 +75,10 @@ struct Api {
 // is not in `layouts` is never bound, so cuguard treats its process as one without Python.
 extern constinit std::atomic<const Api*> bound_api;
 
-// Searches the loaded modules unless Python is bound already. Returns whether it has just been
+// For each module as it is loaded.
+void notice_module(const os::Module& module);
+
+// Binds the Python that was noticed, if it is not bound already. Returns whether it has just been
 // bound. Throws std::bad_alloc.
 bool discover();
 

@@ -116,13 +116,13 @@ struct Surroundings {
 }
 
 [[gnu::noinline, gnu::flatten]] StackId history_stack(std::size_t depth, std::uint32_t tid,
-                                                      const os::Frame* hook) {
+                                                      const os::Frame& hook) {
   const Surroundings around(depth, tid);
-  std::uint64_t key = hook != nullptr ? around.trail_key(*hook, tid) : 0;
-  const std::uint64_t native_hash = hook != nullptr ? native_hashes.find(key, *hook) : 0;
+  std::uint64_t key = around.trail_key(hook, tid);
+  const std::uint64_t native_hash = native_hashes.find(key, hook);
   const auto known =
       native_hash != 0 ? process_state<KnownStacks>().find(around.with(native_hash).value()) : 0;
-  return known != 0 ? known : walk(around, depth, tid, StackUse::history, hook, key);
+  return known != 0 ? known : walk(around, depth, tid, StackUse::history, &hook, key);
 }
 
 // For a stack that was taken in a signal handler, with nothing left out.
@@ -143,7 +143,9 @@ Moment store_interrupted(std::span<const std::uintptr_t> addresses,
 
 }  // namespace
 
-Moment Moment::remember(const os::Frame* hook) {
+[[gnu::noinline]] Moment Moment::remember() { return remember(os::this_frame()); }
+
+Moment Moment::remember(const os::Frame& hook) {
   const int depth = settings().num_callers;
   const std::uint32_t tid = os::thread_id();
   return {depth == 0 ? 0 : history_stack(depth, tid, hook), tid};
@@ -153,22 +155,6 @@ Moment Moment::now() {
   const std::uint32_t tid = os::thread_id();
   const std::size_t depth = finding_depth();
   return stamped(walk({depth, tid}, depth, tid, StackUse::finding), tid);
-}
-
-Moment Moment::of_thread(std::uint32_t tid) {
-  if (tid == os::thread_id()) return now();
-  const os::Undisturbed undisturbed;
-  python::discover();
-  std::vector<std::uintptr_t> native(max_num_callers);
-  std::vector<python::Frame> python_frames(finding_depth());
-  std::size_t native_count = 0;
-  std::size_t python_count = 0;
-  os::run_on_thread(tid, [&] {
-    native_count = os::unwind_interrupted(native, nullptr);
-    python_count = python::FrameReader(python::thread_state(), tid).copy(python_frames);
-  });
-  return store_interrupted(std::span(native).first(native_count),
-                           std::span(python_frames).first(python_count), tid);
 }
 
 Moment Moment::of_function(const void* function) {

@@ -18,11 +18,10 @@ struct Moment {
   std::uint64_t nanoseconds = 0;
 
   // For a handle's history: keeps CUGUARD_NUM_CALLERS frames, and no time.
-  static Moment remember(const os::Frame* hook = nullptr);
+  static Moment remember(const os::Frame& hook);
+  static Moment remember();
   // For a finding that is about to be reported: has a stack whatever the settings say.
   static Moment now();
-  // Where another thread of this process is. Interrupts it, so only for a certain finding.
-  static Moment of_thread(std::uint32_t tid);
   // A one-frame stack that names a function.
   static Moment of_function(const void* function);
 

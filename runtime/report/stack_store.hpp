@@ -4,12 +4,12 @@
 
 #include <cstdint>
 #include <map>
-#include <mutex>
 #include <set>
 #include <span>
 #include <string>
 #include <vector>
 
+#include "runtime/locked.hpp"
 #include "runtime/os/symbols.hpp"
 #include "runtime/python/frames.hpp"
 #include "runtime/report/moment.hpp"
@@ -56,7 +56,7 @@ class StackStore {
   const StoredFrame* intern(StoredFrame frame);
   const os::ModuleFile* file_of(const os::Module& module);
 
-  std::mutex mutex_;
+  Mutex mutex_;
   std::atomic<std::size_t> bytes_{0};
   std::set<os::ModuleFile> files_;
   std::map<std::uintptr_t, const os::ModuleFile*> loaded_files_;  // by address, until an unload

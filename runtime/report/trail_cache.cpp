@@ -1,5 +1,7 @@
 #include "runtime/report/trail_cache.hpp"
 
+#include <utility>
+
 #include "runtime/word_hash.hpp"
 
 namespace cuguard {
@@ -20,42 +22,68 @@ std::uint64_t distance(const std::uintptr_t* word, const os::Frame& frame) {
 
 }  // namespace
 
+std::size_t TrailCache::index_of(std::uint64_t key) const {
+  for (std::size_t way = 0; way < ways; ++way) {
+    const std::size_t index = (key % size) ^ way;
+    if (keys_[index].load(std::memory_order_acquire) == key) return index;
+  }
+  return size;
+}
+
+std::size_t TrailCache::choose_index(std::uint64_t key) {
+  for (std::size_t way = 0; way < ways; ++way) {
+    const std::size_t index = (key % size) ^ way;
+    if (keys_[index] == key || keys_[index] == 0) return index;
+  }
+  return (key % size) ^ (evictions_++ % ways);
+}
+
 std::uint64_t TrailCache::find(std::uint64_t& key, const os::Frame& start) const {
   const std::uintptr_t* words = words_of(start) - 1;
-  for (;;) {
-    const Entry& entry = entries_[key % entries_.size()];
-    if (entry.key.load(std::memory_order_acquire) != key) return 0;
-    const std::uint64_t value = entry.value.load(std::memory_order_acquire);
-    std::uint64_t difference = 0;
-    const auto* next = entry.steps.data();
-    while (difference <= distance_mask) {
-      const std::uint64_t step = (next++)->load(std::memory_order_acquire);
-      if (entry.key.load(std::memory_order_relaxed) != key) return 0;
+  for (std::size_t index = index_of(key); index != size; index = index_of(key)) {
+    const Entry& entry = entries_[index];
+    std::uint64_t value = entry.value.load(std::memory_order_acquire);
+    for (const auto& stored : entry.steps) {
+      const std::uint64_t step = stored.load(std::memory_order_acquire);
+      if (keys_[index].load(std::memory_order_relaxed) != key) return 0;
       if (step == 0) return value;
-      difference = words[step & distance_mask] << distance_bits ^ step;
+      const std::uint64_t difference = words[step & distance_mask] << distance_bits ^ step;
+      if (difference > distance_mask) {
+        WordHash branch;
+        branch.add(key, difference);
+        value = branch.value();
+        break;
+      }
     }
-    WordHash next_key;
-    next_key.add(key, difference);
-    key = next_key.value();
+    key = value;
   }
+  return 0;
 }
 
 void TrailCache::insert(std::uint64_t key, const os::Frame& start, const os::Trail& trail,
                         std::uint64_t value) {
   if (trail.length == 0 || trail.length > os::Trail::room) return;
-  const auto words = std::span(trail.words).first(trail.length);
+  auto words = std::span(trail.words).first(trail.length);
   for (const std::uintptr_t* word : words) {
     if (distance(word, start) > distance_mask) return;
   }
-  Entry& entry = entries_[key % entries_.size()];
-  if (entry.key.exchange(being_written, std::memory_order_acquire) == being_written) return;
-  auto* step = entry.steps.data();
-  for (const std::uintptr_t* word : words) {
-    (step++)->store(*word << distance_bits | distance(word, start), std::memory_order_release);
+  for (bool goes_on = true; goes_on;) {
+    const std::size_t index = choose_index(key);
+    if (keys_[index].exchange(being_written, std::memory_order_acquire) == being_written) return;
+    // The next key is made from these steps, so that only this very beginning leads to it.
+    WordHash next_key;
+    goes_on = words.size() >= steps_in_entry;
+    for (auto& stored : entries_[index].steps) {
+      const std::uint64_t step =
+          words.empty() ? 0 : *words.front() << distance_bits | distance(words.front(), start);
+      stored.store(step, std::memory_order_release);
+      if (words.empty()) break;
+      next_key.add(key, step);
+      words = words.subspan(1);
+    }
+    entries_[index].value.store(goes_on ? next_key.value() : value, std::memory_order_release);
+    keys_[index].store(std::exchange(key, next_key.value()), std::memory_order_release);
   }
-  step->store(0, std::memory_order_release);
-  entry.value.store(value, std::memory_order_release);
-  entry.key.store(key, std::memory_order_release);
 }
 
 }  // namespace cuguard

@@ -1,5 +1,5 @@
-// Spares a walk of the stack when the words that decided an earlier one are still in place. Each
-// step of a walk waits for the one before; these comparisons do not. A hit writes nothing.
+// Spares a walk of the stack, which takes microseconds, when the words that decided an earlier one
+// are still in place. A hit takes no lock and writes nothing.
 #pragma once
 
 #include <array>
@@ -22,15 +22,25 @@ class TrailCache {
               std::uint64_t value);
 
  private:
+  static constexpr std::size_t size = 4096;
+  static constexpr std::size_t ways = 8;
+  static constexpr std::size_t steps_in_entry = 39;
+
   struct alignas(64) Entry {
-    // Only the key's own thread puts it here, so while that reads it cannot go and come back.
-    std::atomic<std::uint64_t> key{0};
+    // If every step is used, the key of the entry in which the trail goes on.
     std::atomic<std::uint64_t> value{0};
-    // The low 48 bits of a word, then its distance from the frame. 0 ends the list.
-    std::array<std::atomic<std::uint64_t>, os::Trail::room + 1> steps{};
+    // The low 48 bits of a word, then its distance from the frame. 0 ends the trail.
+    std::array<std::atomic<std::uint64_t>, steps_in_entry> steps{};
   };
 
-  std::array<Entry, 2048> entries_{};
+  // The index of the key's entry, or `size`.
+  std::size_t index_of(std::uint64_t key) const;
+  std::size_t choose_index(std::uint64_t key);
+
+  // Only a key's own thread puts it here, so while that thread reads it cannot go and come back.
+  alignas(64) std::array<std::atomic<std::uint64_t>, size> keys_{};
+  std::array<Entry, size> entries_{};
+  std::atomic<std::size_t> evictions_{0};
 };
 
 }  // namespace cuguard

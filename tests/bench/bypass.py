@@ -6,25 +6,24 @@ and without the hooks, does not.
 
 import ctypes
 import itertools
-import re
+import subprocess
 from contextlib import contextmanager
 from pathlib import Path
 
-TABLE = Path(__file__).parents[2] / "interpose/entry_points.def"
-SUFFIXES = list(itertools.product(("", "_v2", "_v3"), ("", "_ptsz", "_ptds")))
-
 
 def functions_behind_hooks():
-    process = ctypes.CDLL(None)
-    process.dlvsym.restype = ctypes.c_void_p
-    dlsym = ctypes.CFUNCTYPE(ctypes.c_void_p, ctypes.c_void_p, ctypes.c_char_p)
-    # A lookup by version finds the C library's dlsym, since an interposer's has none.
-    guarded, bare = dlsym(("dlsym", process)), dlsym(process.dlvsym(None, b"dlsym", b"GLIBC_2.34"))
-    driver = ctypes.CDLL("libcuda.so.1")._handle
-    names = set(re.findall(r"\((cu\w+),", TABLE.read_text()))
-    symbols = [(name + version + form).encode() for name in names for version, form in SUFFIXES]
-    pairs = [(guarded(driver, symbol), bare(driver, symbol)) for symbol in symbols]
-    return {hook: function for hook, function in pairs if function and hook != function}
+    """cuguard rewrites the driver's symbol table in memory, so this reads the one in its file."""
+    driver = ctypes.CDLL("libcuda.so.1")
+    # A handle points to a link_map, which begins with the base address and the path.
+    base = ctypes.c_size_t.from_address(driver._handle).value
+    path = ctypes.c_char_p.from_address(driver._handle + 8).value
+    listing = subprocess.check_output(["nm", "-D", "--defined-only", path], text=True)
+    pairs = [
+        (ctypes.cast(driver[name], ctypes.c_void_p).value, base + int(offset, 16))
+        for offset, kind, name in map(str.split, listing.splitlines())
+        if kind == "T" and name.startswith("cu")
+    ]
+    return {hook: function for hook, function in pairs if hook != function}
 
 
 def variables_of(library):

@@ -1,4 +1,10 @@
 #include <dlfcn.h>
+#include <link.h>
+
+#include <cstdio>
+#include <cstdlib>
+#include <map>
+#include <string>
 
 #include "tests/bench/api.hpp"
 #include "tests/stress/idle_kernel.hpp"
@@ -14,6 +20,24 @@ namespace bench {
 namespace {
 
 using Dlsym = void* (*)(void*, const char*);
+
+// cuguard rewrites the driver's symbol table in memory, so this reads the one in its file.
+void* find_unhooked(void* library, const char* name) {
+  link_map* module = nullptr;
+  dlinfo(library, RTLD_DI_LINKMAP, static_cast<void*>(&module));
+  static const auto offsets = [&] {
+    std::map<std::string, std::uintptr_t> found;
+    setenv("DRIVER_FILE", module->l_name, 1);
+    FILE* listing = popen("env -u LD_PRELOAD nm -D --defined-only \"$DRIVER_FILE\"", "r");
+    std::uintptr_t offset = 0;
+    for (char symbol[256]; std::fscanf(listing, "%lx %*c %255s", &offset, symbol) == 2;) {
+      found[symbol] = offset;
+    }
+    pclose(listing);
+    return found;
+  }();
+  return reinterpret_cast<void*>(module->l_addr + offsets.at(name));
+}
 
 class DriverApi final : public Api {
  public:
@@ -131,10 +155,9 @@ class DriverApi final : public Api {
 }  // namespace
 
 Routes open_routes() {
-  // A lookup by version finds the C library's dlsym, since an interposer's has none.
-  auto* own_dlsym = reinterpret_cast<Dlsym>(dlvsym(RTLD_NEXT, "dlsym", "GLIBC_2.34"));
-  const bool interposed = own_dlsym && own_dlsym != &dlsym;
-  return {new DriverApi(dlsym), interposed ? new DriverApi(own_dlsym) : nullptr};
+  void* driver = dlopen("libcuda.so.1", RTLD_NOW);
+  const bool hooked = dlsym(driver, "cuEventCreate") != find_unhooked(driver, "cuEventCreate");
+  return {new DriverApi(dlsym), hooked ? new DriverApi(find_unhooked) : nullptr};
 }
 
 }  // namespace bench

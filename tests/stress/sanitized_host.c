@@ -1,12 +1,10 @@
 // Built with ThreadSanitizer. Its threads take turns, in a way that orders nothing in the
-// sanitizer's eyes. They share only the driver. With "races" they also race on a counter, and with
-// "stalls" a callback ends the run by spinning until it is reported.
+// sanitizer's eyes. They share only the driver. With "races" they also race on a counter.
 #include <cuda.h>
 #include <pthread.h>
 #include <stdatomic.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/stat.h>
 #include <unistd.h>
 
 // Enough rounds to push the previous thread's streams out of the quarantine.
@@ -22,19 +20,6 @@ static void check(CUresult result) {
 }
 
 static void do_nothing(void* data) { (void)data; }
-
-// The sanitizer passes a signal straight on only to a thread that is blocked.
-static void spin_until_reported(void* log) {
-  struct stat status;
-  while (stat(log, &status) != 0 || status.st_size == 0) {
-  }
-}
-
-static void stall(void) {
-  check(cuCtxSetCurrent(context));
-  check(cuLaunchHostFunc(NULL, spin_until_reported, getenv("CUGUARD_LOG_FILE")));
-  check(cuCtxSynchronize());
-}
 
 static void* work(void* place) {
   while (atomic_load_explicit(&turn, memory_order_relaxed) != (long)place) usleep(1000);
@@ -59,12 +44,10 @@ static void* work(void* place) {
 
 int main(int argc, char** argv) {
   pthread_t threads[thread_count];
-  const char* mistake = argc > 1 ? argv[1] : "";
-  races = strcmp(mistake, "races") == 0;
+  races = argc > 1 && strcmp(argv[1], "races") == 0;
   check(cuInit(0));
   check(cuDevicePrimaryCtxRetain(&context, 0));
   for (long i = 0; i < thread_count; ++i) pthread_create(&threads[i], NULL, work, (void*)i);
   for (int i = 0; i < thread_count; ++i) pthread_join(threads[i], NULL);
-  if (strcmp(mistake, "stalls") == 0) stall();
   return 0;
 }

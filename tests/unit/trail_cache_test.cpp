@@ -48,6 +48,20 @@ TEST_CASE_METHOD(Stack, "a trail is found again, whatever happens to the words b
   CHECK(recall({3, 4, 6}, 13) == 11);
 }
 
+TEST_CASE_METHOD(Stack,
+                 "a trail of any length up to the limit is told from one that ends otherwise") {
+  for (std::size_t length = 1; length <= os::Trail::room; ++length) {
+    cache = std::make_unique<TrailCache>();
+    const std::vector<std::uintptr_t> one(length, 1);
+    std::vector<std::uintptr_t> other = one;
+    other.back() = 2;
+    REQUIRE(recall(one, 9) == 0);
+    REQUIRE(recall(other, 10) == 0);
+    REQUIRE(recall(one, 11) == 9);
+    REQUIRE(recall(other, 12) == 10);
+  }
+}
+
 TEST_CASE_METHOD(Stack, "a trail that is too long or too wide is not kept") {
   for (const auto& steps : {std::vector<std::uintptr_t>(os::Trail::room + 1, 1), {70'000, 1}}) {
     recall(steps, 9);
@@ -67,7 +81,7 @@ TEST_CASE_METHOD(Stack, "among many seeded stacks from one frame, none is taken 
     REQUIRE((found == 0 || found == id));
     hits += found != 0 ? 1 : 0;
   }
-  CHECK(hits > 15'000);
+  CHECK(hits == 20'000 - static_cast<int>(ids.size()));
 }
 
 }  // namespace cuguard

@@ -1,4 +1,4 @@
-// The cached unwinder must agree with libgcc's, through every shape of frame.
+// The stacks that libunwind takes must agree with libgcc's, through every shape of frame.
 #include "runtime/os/unwind.hpp"
 
 #include <unwind.h>
@@ -10,6 +10,7 @@
 #include <thread>
 #include <vector>
 
+#include "runtime/os/linux/module_list.hpp"
 #include "tests/unit/catch.hpp"
 
 namespace cuguard::os {
@@ -19,6 +20,7 @@ using Stack = std::vector<std::uintptr_t>;
 
 [[gnu::noinline]] Stack by_cuguard(std::size_t depth = 200, AddressRange hidden = {},
                                    AddressRange boundary = {}) {
+  update_module_list();
   Stack stack(depth);
   Trail trail;
   stack.resize(unwind(stack, hidden, boundary, trail));
@@ -41,15 +43,13 @@ using Stack = std::vector<std::uintptr_t>;
 int agreements = 0;
 bool saw_signal_frame = false;
 
-// Twice, to see the rules both learnt and cached. The innermost two frames differ by nature.
+// The innermost two frames differ by nature.
 [[gnu::noinline]] void compare() {
-  for (int pass = 0; pass < 2; ++pass) {
-    const Stack ours = by_cuguard();
-    const Stack theirs = by_libgcc();
-    if (ours.size() < 4 ||
-        !std::equal(ours.begin() + 2, ours.end(), theirs.begin() + 2, theirs.end())) {
-      return;
-    }
+  const Stack ours = by_cuguard();
+  const Stack theirs = by_libgcc();
+  if (ours.size() < 4 ||
+      !std::equal(ours.begin() + 2, ours.end(), theirs.begin() + 2, theirs.end())) {
+    return;
   }
   saw_signal_frame = in_signal_handler();
   ++agreements;

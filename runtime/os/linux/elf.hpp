@@ -7,6 +7,13 @@
 
 namespace cuguard::os {
 
+// What the module exports as `name`, or null.
+const ElfW(Sym) * find_symbol(const Module& module, const char* name);
+
+// The first export of that name among the modules loaded after cuguard, or else the last before it.
+// Takes the loader's lock.
+void* find_next_export(const char* name);
+
 // The value of a dynamic tag, or 0.
 ElfW(Xword) dynamic_value(const Module& module, ElfW(Sxword) tag);
 

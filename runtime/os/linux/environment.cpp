@@ -3,11 +3,35 @@
 #include <unistd.h>
 
 #include <cstdlib>
-#include <cstring>
+#include <mutex>
+
+#include "runtime/os/linux/environment_lock.hpp"
+#include "runtime/os/process.hpp"
 
 namespace cuguard::os {
+namespace {
+
+constinit std::mutex lock;
+constinit thread_local int lock_depth = 0;  // an allocator that setenv calls may set variables
+constinit std::atomic<std::uintptr_t> version{1};
+
+[[gnu::constructor]] void unlock_in_forked_child() {
+  run_in_forked_child([] { std::construct_at(&lock); });
+}
+
+}  // namespace
+
+EnvironmentLock::EnvironmentLock(Purpose purpose) {
+  if (lock_depth++ == 0) lock.lock();
+  if (purpose == Purpose::change) ++version;
+}
+
+EnvironmentLock::~EnvironmentLock() {
+  if (--lock_depth == 0) lock.unlock();
+}
 
 std::vector<std::string> environment() {
+  const EnvironmentLock reading(EnvironmentLock::Purpose::read);
   std::vector<std::string> entries;
   for (char** entry = environ; entry != nullptr && *entry != nullptr; ++entry) {
     entries.emplace_back(*entry);
@@ -15,29 +39,18 @@ std::vector<std::string> environment() {
   return entries;
 }
 
-const char* environment_variable(const char* name) { return std::getenv(name); }
-
-const char* WatchedVariable::value() {
-  // setenv replaces an entry in place or appends one, and unsetenv shifts the later ones down.
-  const bool unchanged = list_ != nullptr && list_ == environ && list_[index_] == entry_ &&
-                         (value_ != nullptr || entry_ == nullptr || list_[index_ + 1] == nullptr);
-  if (!unchanged) search();
-  return value_;
+// glibc never frees a value.
+const char* environment_variable(const char* name) {
+  const EnvironmentLock reading(EnvironmentLock::Purpose::read);
+  return std::getenv(name);
 }
 
-[[gnu::noinline]] void WatchedVariable::search() {
-  const std::size_t length = std::strlen(name_);
-  *this = WatchedVariable(name_);
-  list_ = environ;
-  for (std::size_t index = 0; list_ != nullptr && value_ == nullptr; ++index) {
-    const char* entry = __atomic_load_n(&list_[index], __ATOMIC_ACQUIRE);
-    // Another thread's setenv may have moved the list, and freed this one.
-    if (entry == nullptr || __atomic_load_n(&environ, __ATOMIC_ACQUIRE) != list_) break;
-    index_ = index;
-    entry_ = entry;
-    if (std::strncmp(entry, name_, length) == 0 && entry[length] == '=')
-      value_ = entry + length + 1;
+const char* WatchedVariable::value() {
+  if (const std::uintptr_t now = version; now != version_) [[unlikely]] {
+    version_ = now;
+    value_ = environment_variable(name_);
   }
+  return value_;
 }
 
 }  // namespace cuguard::os

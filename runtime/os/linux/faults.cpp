@@ -8,8 +8,8 @@
 #include <atomic>
 #include <cstring>
 
+#include "runtime/os/linux/elf.hpp"
 #include "runtime/os/linux/signals.hpp"
-#include "runtime/os/modules.hpp"
 #include "runtime/os/process.hpp"
 
 namespace cuguard::os {

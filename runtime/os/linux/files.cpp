@@ -84,7 +84,8 @@ constinit std::optional<int> pinned_descriptor;
 constinit std::optional<FileId> pinned_file;
 constinit std::optional<FileId> first_standard_error;
 
-[[gnu::constructor]] void remember_standard_error() {
+// Before the other constructors, which may have something to say.
+[[gnu::constructor(101)]] void remember_standard_error() {
   const KeepLastError last_error;
   first_standard_error = file_behind(STDERR_FILENO);
 }

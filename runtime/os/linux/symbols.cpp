@@ -1,6 +1,7 @@
 #include "runtime/os/symbols.hpp"
 
 #include <backtrace.h>
+#include <link.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -8,10 +9,11 @@
 #include <span>
 
 #include "runtime/os/files.hpp"
-#include "runtime/os/linux/loader_list.hpp"
 
 namespace cuguard::os {
 namespace {
+
+constinit thread_local bool list_one_module = false;
 
 decltype(ModuleFile::stamp) stamp_of(const std::string& path) {
   struct stat status{};
@@ -107,3 +109,14 @@ std::vector<FrameRecord> Symbolizer::frames_at(const ModuleFile& file, std::uint
 }
 
 }  // namespace cuguard::os
+
+// The linker sends this library's calls of dl_iterate_phdr here. libbacktrace would read every
+// loaded module at once, and never free them. Told of a single nameless module at address 0, it
+// reads just the file that it was given, and takes offsets into it.
+using Visitor = int (*)(dl_phdr_info*, std::size_t, void*);
+extern "C" int __real_dl_iterate_phdr(Visitor visit, void* data);
+extern "C" int __wrap_dl_iterate_phdr(Visitor visit, void* data) {
+  if (!cuguard::os::list_one_module) return __real_dl_iterate_phdr(visit, data);
+  dl_phdr_info only{.dlpi_addr = 0, .dlpi_name = ""};
+  return visit(&only, sizeof only, data);
+}

@@ -55,7 +55,8 @@ const char* environment_variable(const char* name) {
   return process_state<Inherited>().fills_in_settings ? inherited_value(name) : nullptr;
 }
 
-// Nothing tells of a change, so this asks each time. `entry_` holds the last answer, in UTF-16.
+// Nothing tells of a change, so this asks each time. `version_` points to the last answer, in
+// UTF-16.
 const char* WatchedVariable::value() {
   const KeepLastError last_error;
   std::array<wchar_t, 64> name{};
@@ -63,10 +64,10 @@ const char* WatchedVariable::value() {
   std::array<wchar_t, 1024> buffer;
   const DWORD length = GetEnvironmentVariableW(name.data(), buffer.data(), buffer.size());
   if (length == 0 || length >= buffer.size()) return nullptr;
-  if (entry_ == nullptr ||
-      std::wcscmp(reinterpret_cast<const wchar_t*>(entry_), buffer.data()) != 0) {
+  if (version_ == 0 ||
+      std::wcscmp(reinterpret_cast<const wchar_t*>(version_), buffer.data()) != 0) {
     const auto& [wide, text] = keep(buffer.data());
-    entry_ = reinterpret_cast<const char*>(wide.c_str());
+    version_ = reinterpret_cast<std::uintptr_t>(wide.c_str());
     value_ = text.c_str();
   }
   return value_;

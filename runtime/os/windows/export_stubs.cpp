@@ -40,6 +40,7 @@ bool redirect_exports(const Module& module, std::span<Redirection> redirections)
     write_to_image(Image{module.base}.export_slot(redirection.name), offset);
     redirection.replacement = next++;
   }
+  redirect_imports_everywhere(redirections);
   return true;
 }
 

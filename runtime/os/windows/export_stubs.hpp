@@ -8,11 +8,7 @@
 
 namespace cuguard::os {
 
-// Each replacement becomes the address of its stub, which is what lookups now find. Returns false,
-// with nothing changed, if there is no room for stubs. One module at a time can be redirected.
-bool redirect_exports(const Module& module, std::span<Redirection> redirections);
-
-// For when that module is unloaded.
+// One module at a time can be redirected. This is for when it is unloaded.
 void free_export_stubs();
 
 // The function that a stub stands in for. Any other address comes back as it is.

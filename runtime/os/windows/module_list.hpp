@@ -19,9 +19,6 @@ struct ModuleObserver {
 // Call it once, in DllMain. The modules that are already loaded arrive at once.
 void observe_modules(ModuleObserver observer);
 
-// The driver, once find_next_export has handed out one of its functions.
-inline constinit std::atomic<std::uintptr_t> driver_in_use{0};
-
 // Stores a word in an image's tables, whatever their protection. Safe while others read it.
 void write_to_image(void** slot, void* value);
 void write_to_image(DWORD* slot, DWORD value);

@@ -19,17 +19,16 @@ void* find_export(const char* name) {
   return found;
 }
 
-// An import names its library, so the one that cuguard stands in front of is always the driver.
-void* find_next_export(const char* name) {
+bool is_driver(const Module& module) { return has_file_name(module, driver_file_name); }
+
+void* find_driver_function(const char* name) {
   void* found = nullptr;
   find_module([&](const Module& module) {
-    if (has_file_name(module, driver_file_name)) found = find_export(module, name);
+    if (is_driver(module)) found = find_export(module, name);
     if (found != nullptr) driver_in_use = module.base;
     return found != nullptr;
   });
   return found;
 }
-
-void* find_driver_function(const char* name) { return find_next_export(name); }
 
 }  // namespace cuguard::os

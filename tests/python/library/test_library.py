@@ -8,7 +8,7 @@ import pytest
 
 # The C runtime's entry points that cuguard stands in front of.
 C_HOOKS = {
-    "dlsym",
+    "__gmon_start__",
     "dlclose",
     "sigaction",
     "signal",
@@ -18,13 +18,14 @@ C_HOOKS = {
     "quick_exit",
 }
 C_HOOKS |= {"__cxa_finalize", "__cxa_thread_atexit_impl"}
+C_HOOKS |= {"setenv", "unsetenv", "putenv", "clearenv"}
 
 DESCRIBE_PROCESS = """
 import os
 status = dict(line.split(":", 1) for line in open("/proc/self/status"))
 print(status["Threads"], status["SigCgt"], status["SigBlk"], sorted(os.listdir("/proc/self/fd")))
 libraries = {line.split("/")[-1] for line in open("/proc/self/maps") if ".so" in line}
-print(sorted(name for name in libraries if not name.startswith(("libcuguard", "libgcc_s"))))
+print(sorted(name for name in libraries if not name.startswith("libcuguard")))
 """
 
 
@@ -36,18 +37,15 @@ def exports_of(library):
     return set(output_of("nm", "-D", "--defined-only", "--just-symbols", library).split())
 
 
-def test_needs_only_the_c_runtime_and_libgcc(build):
+def test_needs_only_the_c_runtime(build):
     needed = re.findall(r"\(NEEDED\).*\[(.*)\]", output_of("readelf", "-d", build.library))
-    assert "libgcc_s.so.1" in needed
-    allowed = re.compile(r"(libc|libm|libdl|libpthread|libgcc_s|ld-linux[\w-]*)\.so\.\d")
+    assert "libc.so.6" in needed
+    allowed = re.compile(r"(libc|libm|libdl|libpthread|ld-linux[\w-]*)\.so\.\d")
     assert [name for name in needed if not allowed.fullmatch(name)] == []
 
 
 def test_exports_only_its_hooks(build):
-    exports = exports_of(build.library)
-    assert {"cuStreamDestroy", "cuStreamDestroy_v2", "cuGetProcAddress_v2", "dlsym"} <= exports
-    assert "cuDeviceGetCount" not in exports
-    assert {name for name in exports if not re.match("cu[A-Z]", name)} == C_HOOKS
+    assert exports_of(build.library) == C_HOOKS
 
 
 @pytest.mark.parametrize(

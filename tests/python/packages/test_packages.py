@@ -105,6 +105,7 @@ def test_a_released_binary_needs_only_glibc_2_28(tarball, build, name):
     versions = re.findall(r"Name: GLIBC_(\S+)", elf)
     assert max(tuple(map(int, version.split("."))) for version in versions) <= (2, 28)
     needed = set(re.findall(r"Shared library: \[(?:lib)?([^.]+)", elf))
+    assert "gcc_s" not in needed or not name.startswith("lib/")
     if name.startswith("libexec"):
         needed.remove("cuda")
     assert needed <= {"c", "m", "dl", "rt", "pthread", "gcc_s", "ld-linux-x86-64"}
@@ -123,6 +124,6 @@ def test_the_library_works_on_glibc_2_28_with_the_libgcc_of_its_day(tarball, bui
     # The variables must not reach env itself, which belongs to this machine's glibc.
     preload = ["env", "LD_BIND_NOW=1", f"LD_PRELOAD={library}"]
     loaded = run(*preload, "LD_TRACE_LOADED_OBJECTS=1", *loader, tarball / "bin/cuguard")
-    assert f"{old_gcc}/lib/libgcc_s.so.1" in loaded
+    assert str(library) in loaded
     assert f"{old_glibc}/libc.so.6" in loaded
     assert run(*preload, *loader, tarball / "bin/cuguard", "--version").startswith("cuguard ")

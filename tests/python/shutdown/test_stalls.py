@@ -29,7 +29,7 @@ def test_deadlock_on_the_gil_is_reported_with_both_sides(
     kind, place, first_finding, survives, fails_bare
 ):
     fails_bare(f"stalls synchronize {kind} held")
-    finding = first_finding(f"stalls synchronize {kind} held", {"CUGUARD_SYNC_TIMEOUT": "1"})
+    finding = first_finding(f"stalls synchronize {kind} held")
     assert (finding["check"], finding["severity"]) == ("callback-stalled", "warning")
     assert "GIL" in finding["message"]
     assert "cuStreamSynchronize" in finding["message"]

@@ -21,12 +21,3 @@ def test_race_of_the_host_is_still_found(run_guarded, build):
     result = run_guarded([build.tests / "stress-sanitized-host", "races"])
     assert result.returncode == 66
     assert set(re.findall(r"SUMMARY: .* data race .* in (\w+)", result.stderr)) == {"work"}
-
-
-def test_stalled_callback_has_its_stack(run_guarded, build):
-    command = [build.tests / "stress-sanitized-host", "stalls"]
-    result = run_guarded(command, {"CUGUARD_SYNC_TIMEOUT": 1})
-    assert (result.returncode, result.stderr) == (0, "")
-    (finding,) = result.findings
-    (frames,) = (stack["frames"] for stack in finding["stacks"] if stack["label"] == "callback")
-    assert "spin_until_reported" in [frame.get("function") for frame in frames]
