@@ -57,7 +57,8 @@ const EntryPoint* identify(std::span<const EntryPoint> abis, void* address, int 
 
 }  // namespace
 
-CUresult get_proc_address(const EntryPoint& resolver, void* function, void* const* arguments) {
+[[gnu::noinline]] CUresult get_proc_address(const EntryPoint& resolver, void* function,
+                                            void* const* arguments) {
   const CUresult result = resolver.invoke(function, arguments);
   const char* name = *static_cast<const char**>(arguments[0]);
   void** address = *static_cast<void***>(arguments[1]);
