@@ -68,7 +68,7 @@ CUcontext context_of_nodes(CUgraph graph) {
 
 }  // namespace
 
-[[gnu::flatten]] CUresult create_graph(Call& call, CUgraph* graph) {
+CUresult create_graph(Call& call, CUgraph* graph) {
   return create_handle(call, Kind::graph, reinterpret_cast<void**>(graph), nullptr, true,
                        [](Record& record) { record.as<GraphState>().untouched = true; });
 }
@@ -89,7 +89,7 @@ CUresult clone_graph(Call& call, CUgraph* clone, CUgraph original) {
   return CUDA_SUCCESS;
 }
 
-[[gnu::flatten]] CUresult destroy_graph(Call& call, CUgraph graph) {
+CUresult destroy_graph(Call& call, CUgraph graph) {
   if (attention::on(attention::capturing) || capture::has_any_child_failed()) {
     if (const auto result = capture::destroy_fragile_graph(call, graph)) return *result;
   }

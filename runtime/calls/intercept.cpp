@@ -111,12 +111,12 @@ CUresult run_with_model(Call& call) {
 }
 
 // Shortcuts past run_through_layers() for an entry point without a handler: during a capture,
-[[gnu::noinline, gnu::flatten]] CUresult watch_and_forward(Call& call) {
+[[gnu::noinline]] CUresult watch_and_forward(Call& call) {
   return capture::watch(call, [&] { return call.forward(); });
 }
 
 // and on a limited device.
-[[gnu::noinline, gnu::flatten]] CUresult observe_and_forward(Call& call) {
+[[gnu::noinline]] CUresult observe_and_forward(Call& call) {
   return managed::observe(call, [&] { return call.forward(); });
 }
 

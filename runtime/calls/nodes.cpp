@@ -65,7 +65,7 @@ void with_node(Call& call, CUgraph graph, CUgraphNode node, Work work) {
   work(registry, ref_to_live(registry, Kind::node, node), seen);
 }
 
-[[gnu::noinline, gnu::flatten]] void note_added_node(Call& call, CUgraph graph, CUgraphNode node) {
+[[gnu::noinline]] void note_added_node(Call& call, CUgraph graph, CUgraphNode node) {
   const Moment& seen = call.moment();
   Registry registry(Kind::graph, graph, node);
   const Ref owner = ref_to_live(registry, Kind::graph, graph);

@@ -13,15 +13,15 @@
 namespace cuguard::handlers {
 namespace {
 
-[[gnu::noinline, gnu::flatten]] CUresult create_stream_in(Call& call, CUstream* stream,
-                                                          CUcontext context, unsigned flags) {
+[[gnu::noinline]] CUresult create_stream_in(Call& call, CUstream* stream, CUcontext context,
+                                            unsigned flags) {
   return create_handle(call, Kind::stream, reinterpret_cast<void**>(stream), context, false,
                        [&](Record& record) {
                          record.as<StreamState>().blocking = (flags & CU_STREAM_NON_BLOCKING) == 0;
                        });
 }
 
-[[gnu::noinline, gnu::flatten]] CUresult retire_stream(Call& call, CUstream stream) {
+[[gnu::noinline]] CUresult retire_stream(Call& call, CUstream stream) {
   return destroy_handle(call, Kind::stream, stream, [](Record&) { return false; });
 }
 
@@ -69,7 +69,7 @@ CUresult checkpoint_or_restore(Call& call) {
   return call.forward();
 }
 
-[[gnu::flatten]] CUresult create_event(Call& call, CUevent* event, unsigned flags) {
+CUresult create_event(Call& call, CUevent* event, unsigned flags) {
   // Another process can tell when such an event goes.
   const bool is_shared = (flags & CU_EVENT_INTERPROCESS) != 0;
   return create_handle(
@@ -81,7 +81,7 @@ CUresult import_event(Call& call, CUevent* event) {
   return create_event(call, event, CU_EVENT_INTERPROCESS);
 }
 
-[[gnu::flatten]] CUresult destroy_event(Call& call, CUevent event) {
+CUresult destroy_event(Call& call, CUevent event) {
   return destroy_handle(call, Kind::event, event, [](Record& record) {
     return !record.as<EventState>().shared_between_processes;
   });

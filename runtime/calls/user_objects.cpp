@@ -20,7 +20,7 @@ struct Teardown {
   Ref record;
 };
 
-[[gnu::flatten]] void tear_down(void* data) {
+void tear_down(void* data) {
   const std::unique_ptr<Teardown> teardown(static_cast<Teardown*>(data));
   if (thread_holds_lock()) return teardown->destructor.function(teardown->destructor.data);
   try {
@@ -91,8 +91,8 @@ std::optional<Objection> take_from_host(const Call& call, Record& object, unsign
 
 }  // namespace
 
-[[gnu::flatten]] CUresult create_user_object(Call& call, CUuserObject* object, void*& data,
-                                             CUhostFn& destructor, unsigned references) {
+CUresult create_user_object(Call& call, CUuserObject* object, void*& data, CUhostFn& destructor,
+                            unsigned references) {
   if (destructor == nullptr) return call.forward();
   auto teardown = std::make_unique<Teardown>();
   teardown->created = call.moment();
@@ -117,7 +117,7 @@ CUresult retain_user_object(Call& call, CUuserObject object, unsigned count) {
   });
 }
 
-[[gnu::flatten]] CUresult release_user_object(Call& call, CUuserObject object, unsigned count) {
+CUresult release_user_object(Call& call, CUuserObject object, unsigned count) {
   return transfer(call, object, nullptr, true, [&](Record& record, Record*, std::int64_t sign) {
     return take_from_host(call, record, count, sign);
   });
