@@ -9,3 +9,5 @@ if(WIN32)
 else()
   include(elf/route.cmake)
 endif()
+
+add_subdirectory(launcher)

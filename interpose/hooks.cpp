@@ -3,6 +3,7 @@
 #include "interpose/lookup.hpp"
 #include "interpose/signature.hpp"
 #include "runtime/attention.hpp"
+#include "runtime/base/os/modules.hpp"
 #include "runtime/calls/callbacks.hpp"
 #include "runtime/calls/contexts.hpp"
 #include "runtime/calls/graphs.hpp"
@@ -16,7 +17,6 @@
 #include "runtime/gate/gate.hpp"
 #include "runtime/managed/emulation.hpp"
 #include "runtime/managed/memory.hpp"
-#include "runtime/os/modules.hpp"
 #include "runtime/registry/shards.hpp"
 
 namespace cuguard {

@@ -4,8 +4,8 @@
 #include <array>
 #include <vector>
 
+#include "runtime/base/os/imports.hpp"
 #include "runtime/calls/entry_point.hpp"
-#include "runtime/os/imports.hpp"
 
 namespace cuguard {
 

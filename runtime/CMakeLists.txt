@@ -1,9 +1,10 @@
-file(GLOB sources CONFIGURE_DEPENDS *.cpp */*.cpp os/${CUGUARD_OS}/*.cpp)
+file(GLOB sources CONFIGURE_DEPENDS */*.cpp checks/*/*.cpp base/os/*.cpp base/os/${CUGUARD_OS}/*.cpp
+     stacks/${CUGUARD_OS}/*.cpp *.cpp)
 add_library(cuguard_runtime STATIC ${sources})
 target_link_libraries(cuguard_runtime PUBLIC cuguard_policy cuda_headers Threads::Threads
                       ${CMAKE_DL_LIBS})
 target_compile_options(cuguard_runtime PRIVATE -fvisibility=hidden -ffunction-sections)
-include(os/${CUGUARD_OS}/link.cmake)
+include(base/os/${CUGUARD_OS}/link.cmake)
 
 # A compiler may take it that new memory cannot have an old address, which is all that this file asks.
 set_source_files_properties(calls/reservation.cpp PROPERTIES COMPILE_OPTIONS "-fno-builtin;-fno-lto")

@@ -4,8 +4,8 @@
 #include <atomic>
 #include <optional>
 
+#include "runtime/base/os/modules.hpp"
 #include "runtime/cuda.hpp"
-#include "runtime/os/modules.hpp"
 
 // DRIVER(cuStreamQuery)(stream). Gives CUDA_ERROR_NOT_SUPPORTED if the driver lacks the function.
 #define DRIVER(symbol)                                            \

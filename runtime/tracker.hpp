@@ -2,8 +2,8 @@
 // both takes the captures' lock first.
 #pragma once
 
+#include "runtime/base/locked.hpp"
 #include "runtime/capture/captures.hpp"
-#include "runtime/locked.hpp"
 #include "runtime/registry/registry.hpp"
 
 namespace cuguard {

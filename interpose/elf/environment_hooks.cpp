@@ -2,7 +2,7 @@
 #include <cstdlib>
 
 #include "interpose/elf/next_definition.hpp"
-#include "runtime/os/linux/environment_lock.hpp"
+#include "runtime/base/os/linux/environment_lock.hpp"
 
 namespace {
 

@@ -7,10 +7,10 @@
 #include <utility>
 
 #include "interpose/elf/next_definition.hpp"
+#include "runtime/base/locked.hpp"
+#include "runtime/base/os/linux/module_list.hpp"
 #include "runtime/gate/thread_locals.hpp"
 #include "runtime/gate/unloading.hpp"
-#include "runtime/locked.hpp"
-#include "runtime/os/linux/module_list.hpp"
 #include "runtime/report/report.hpp"
 
 namespace {

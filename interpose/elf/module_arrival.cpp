@@ -12,12 +12,12 @@
 #include <new>
 
 #include "interpose/hooks.hpp"
+#include "runtime/base/os/linux/elf.hpp"
+#include "runtime/base/os/linux/module_list.hpp"
+#include "runtime/base/os/process.hpp"
+#include "runtime/base/race_detector.hpp"
 #include "runtime/calls/intercept.hpp"
-#include "runtime/os/linux/elf.hpp"
-#include "runtime/os/linux/module_list.hpp"
-#include "runtime/os/process.hpp"
 #include "runtime/python/api.hpp"
-#include "runtime/race_detector.hpp"
 #include "runtime/report/report.hpp"
 
 namespace cuguard {

@@ -2,7 +2,7 @@
 
 #include <atomic>
 
-#include "runtime/os/linux/elf.hpp"
+#include "runtime/base/os/linux/elf.hpp"
 
 namespace cuguard {
 

@@ -1,7 +1,7 @@
 // The ways in which a host installs a signal handler. They change nothing until managed memory is
 // allocated on a limited device, and then only for SIGSEGV and SIGBUS.
 #include "interpose/elf/next_definition.hpp"
-#include "runtime/os/linux/signals.hpp"
+#include "runtime/base/os/linux/signals.hpp"
 
 namespace {
 

@@ -1,5 +1,5 @@
 // Finds the host's ThreadSanitizer. Without one, the loader leaves these names null.
-#include "runtime/race_detector.hpp"
+#include "runtime/base/race_detector.hpp"
 
 // NOLINTBEGIN(readability-identifier-naming)
 extern "C" {

@@ -2,11 +2,11 @@
 #include <array>
 
 #include "interpose/windows/route.hpp"
-#include "runtime/os/environment.hpp"
-#include "runtime/os/process.hpp"
-#include "runtime/os/windows/inheritance.hpp"
-#include "runtime/os/windows/injection.hpp"
-#include "runtime/os/windows/variables.hpp"
+#include "runtime/base/os/environment.hpp"
+#include "runtime/base/os/process.hpp"
+#include "runtime/base/os/windows/inheritance.hpp"
+#include "runtime/base/os/windows/injection.hpp"
+#include "runtime/base/os/windows/variables.hpp"
 
 namespace cuguard::route {
 namespace {

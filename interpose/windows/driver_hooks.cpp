@@ -4,8 +4,8 @@
 
 #include "interpose/hooks.hpp"
 #include "interpose/windows/route.hpp"
-#include "runtime/os/windows/export_stubs.hpp"
-#include "runtime/process_state.hpp"
+#include "runtime/base/os/windows/export_stubs.hpp"
+#include "runtime/base/process_state.hpp"
 
 namespace cuguard::route {
 namespace {

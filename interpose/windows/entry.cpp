@@ -3,8 +3,8 @@
 #include <new>
 
 #include "interpose/windows/route.hpp"
-#include "runtime/os/process.hpp"
-#include "runtime/os/windows/exceptions.hpp"
+#include "runtime/base/os/process.hpp"
+#include "runtime/base/os/windows/exceptions.hpp"
 #include "runtime/python/api.hpp"
 
 namespace cuguard::route {

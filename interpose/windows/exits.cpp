@@ -4,12 +4,12 @@
 #include <optional>
 
 #include "interpose/windows/route.hpp"
-#include "runtime/os/windows/busy_threads.hpp"
-#include "runtime/os/windows/exit_handlers.hpp"
-#include "runtime/process_state.hpp"
+#include "runtime/base/os/windows/busy_threads.hpp"
+#include "runtime/base/os/windows/exit_handlers.hpp"
+#include "runtime/base/process_state.hpp"
+#include "runtime/base/settings.hpp"
 #include "runtime/report/report.hpp"
-#include "runtime/report/stack_store.hpp"
-#include "runtime/settings.hpp"
+#include "runtime/stacks/stack_depot.hpp"
 
 namespace cuguard::route {
 namespace {
@@ -26,7 +26,7 @@ int finish_at_once(int status) {
 // Leaks are reported under the loader's lock, where no PDB can be read.
 void read_symbols_ahead() try {
   const Settings* loaded = existing_settings();
-  auto* stacks = existing_process_state<StackStore>();
+  auto* stacks = existing_process_state<StackDepot>();
   if (loaded == nullptr || !loaded->leak_check || stacks == nullptr) return;
   os::Symbolizer symbolizer;
   for (const StoredFrame* frame : stacks->all_frames()) {

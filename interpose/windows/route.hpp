@@ -1,8 +1,8 @@
 // The parts of the route. Each sees every module arrive, and redirects the imports that it needs.
 #pragma once
 
-#include "runtime/os/imports.hpp"
-#include "runtime/os/windows/module_list.hpp"
+#include "runtime/base/os/imports.hpp"
+#include "runtime/base/os/windows/module_list.hpp"
 
 namespace cuguard::route {
 

@@ -7,7 +7,7 @@
 #include <utility>
 
 #include "interpose/windows/route.hpp"
-#include "runtime/locked.hpp"
+#include "runtime/base/locked.hpp"
 
 namespace cuguard::route {
 namespace {

@@ -4,7 +4,7 @@
 #include <array>
 
 #include "interpose/windows/route.hpp"
-#include "runtime/os/process.hpp"
+#include "runtime/base/os/process.hpp"
 
 namespace cuguard::route {
 namespace {

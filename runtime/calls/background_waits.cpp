@@ -3,11 +3,11 @@
 #include <list>
 #include <thread>
 
+#include "runtime/base/locked.hpp"
+#include "runtime/base/os/pause.hpp"
+#include "runtime/base/os/process.hpp"
 #include "runtime/driver.hpp"
-#include "runtime/locked.hpp"
 #include "runtime/managed/streams.hpp"
-#include "runtime/os/pause.hpp"
-#include "runtime/os/process.hpp"
 
 namespace cuguard {
 namespace {

@@ -127,9 +127,9 @@ void Call::for_each_address(absl::FunctionRef<void(std::uintptr_t)> visit) const
   }
 }
 
-const Moment& Call::moment() {
-  if (!moment_) moment_ = Moment::remember(hook_);
-  return moment_;
+const CallSite& Call::site() {
+  if (!site_) site_ = CallSite::remember(hook_);
+  return site_;
 }
 
 StreamKey key_of(CUstream stream) {

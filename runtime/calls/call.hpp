@@ -4,8 +4,8 @@
 #include <absl/functional/function_ref.h>
 #include <span>
 
+#include "runtime/base/os/process.hpp"
 #include "runtime/calls/entry_point.hpp"
-#include "runtime/os/process.hpp"
 #include "runtime/registry/record.hpp"
 
 namespace cuguard {
@@ -71,9 +71,9 @@ class Call {
 
   const void* return_address() const { return hook_.return_address; }
   // Taken once, for the history of whatever the call creates or destroys.
-  const Moment& moment();
+  const CallSite& site();
   Death death(const char* circumstance = nullptr) {
-    return {moment().timed(), entry.name, circumstance};
+    return {site().timed(), entry.name, circumstance};
   }
 
  private:
@@ -81,7 +81,7 @@ class Call {
   void* const* arguments_;
   const os::Frame& hook_;
   os::KeepLastError last_error_;
-  Moment moment_;
+  CallSite site_;
   CUresult result_ = CUDA_SUCCESS;
   bool forwarded_ = false;
   bool interrupted_ = false;

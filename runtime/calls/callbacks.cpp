@@ -57,7 +57,7 @@ std::optional<std::string> obstacle_to_wait(const Call& call) {
     return is_stream ? DRIVER(cuStreamQuery)(call.stream())
                      : DRIVER(cuEventQuery)(call.first<CUevent>(Role::event));
   };
-  for (Patience patience(false); query() == CUDA_ERROR_NOT_READY; patience.pause()) {
+  for (BoundedWait patience(false); query() == CUDA_ERROR_NOT_READY; patience.pause()) {
     if (std::optional<std::string> obstacle = patience.obstacle()) return obstacle;
   }
   return std::nullopt;
@@ -83,7 +83,7 @@ std::optional<CUresult> check_call_from_callback(const Call& call) {
   report({Check::callback_calls_cuda,
           fmt::format("{} called from a callback would deadlock: {}", call.entry.name, *obstacle),
           "call refused with CUDA_ERROR_NOT_PERMITTED",
-          {{"called", Moment::now()}}});
+          {{"called", CallSite::now()}}});
   return CUDA_ERROR_NOT_PERMITTED;
 }
 

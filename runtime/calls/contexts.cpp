@@ -4,12 +4,12 @@
 #include <map>
 
 #include "runtime/attention.hpp"
+#include "runtime/base/settings.hpp"
 #include "runtime/calls/background_waits.hpp"
 #include "runtime/calls/shells.hpp"
 #include "runtime/capture/closing.hpp"
 #include "runtime/driver.hpp"
 #include "runtime/managed/streams.hpp"
-#include "runtime/settings.hpp"
 
 namespace cuguard {
 namespace {
@@ -22,7 +22,7 @@ struct ContextList {
   std::atomic<int> recorded{0};  // of every origin; read without a lock
 };
 
-void record_context(CUcontext handle, CUdevice device, Origin origin, const Moment& created) {
+void record_context(CUcontext handle, CUdevice device, Origin origin, const CallSite& created) {
   int concurrent = 1;
   DRIVER(cuDeviceGetAttribute)(&concurrent, CU_DEVICE_ATTRIBUTE_CONCURRENT_MANAGED_ACCESS, device);
   const bool emulated = concurrent != 0 && settings().emulate_limited_managed;
@@ -171,7 +171,7 @@ struct Retains {
 };
 
 // The driver tells the device only of the current context.
-void record_if_current(CUcontext context, Origin origin, const Moment& created) {
+void record_if_current(CUcontext context, Origin origin, const CallSite& created) {
   CUdevice device = 0;
   if (context == driver::current_context() && DRIVER(cuCtxGetDevice)(&device) == CUDA_SUCCESS) {
     record_context(context, device, origin, created);
@@ -236,7 +236,7 @@ CUresult retain_primary_context(Call& call, CUcontext* context, CUdevice device)
   Retains& retains = process_state<Retains>();
   ++retains.begun;
   const CUresult result = call.forward();
-  if (result == CUDA_SUCCESS) record_context(*context, device, Origin::primary, call.moment());
+  if (result == CUDA_SUCCESS) record_context(*context, device, Origin::primary, call.site());
   ++retains.finished;
   return result;
 }
@@ -274,7 +274,7 @@ CUresult reset_primary_context(Call& call, CUdevice device) {
 
 CUresult create_context(Call& call, CUcontext* context) {
   const CUresult result = call.forward();
-  if (result == CUDA_SUCCESS) record_if_current(*context, Origin::created, call.moment());
+  if (result == CUDA_SUCCESS) record_if_current(*context, Origin::created, call.site());
   return result;
 }
 
@@ -293,7 +293,7 @@ CUresult detach_context(Call& call, CUcontext context) {
 CUresult create_green_context(Call& call, CUgreenCtx* context, CUdevResourceDesc, CUdevice device) {
   const CUresult result = call.forward();
   if (result == CUDA_SUCCESS) {
-    record_context(reinterpret_cast<CUcontext>(*context), device, Origin::green, call.moment());
+    record_context(reinterpret_cast<CUcontext>(*context), device, Origin::green, call.site());
   }
   return result;
 }

@@ -35,7 +35,7 @@ auto with_branch(CUcontext context, Kind kind, const void* handle, Work work) {
 struct StreamFacts {
   bool known = false;
   std::uint32_t number = 0;  // 0 for the default streams
-  Moment created;
+  CallSite created;
   StreamState stream;
   CUcontext context = nullptr;
   ContextState device;

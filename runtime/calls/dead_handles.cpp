@@ -2,10 +2,10 @@
 
 #include <fmt/core.h>
 
+#include "runtime/base/settings.hpp"
 #include "runtime/calls/contexts.hpp"
 #include "runtime/capture/hierarchy.hpp"
 #include "runtime/driver.hpp"
-#include "runtime/settings.hpp"
 
 namespace cuguard {
 namespace {
@@ -18,17 +18,17 @@ CUresult driver_error_for(const Record& record) {
   return belongs_to_queue ? CUDA_ERROR_INVALID_HANDLE : CUDA_ERROR_INVALID_VALUE;
 }
 
-std::optional<Objection> object_to_broken(const Call& call, Record& record) {
+std::optional<Refusal> object_to_broken(const Call& call, Record& record) {
   if (record.kind != Kind::graph && record.kind != Kind::node) return std::nullopt;
   Record& root = record.root_graph();
   if (root.kind != Kind::graph || !root.as<GraphState>().incomplete) return std::nullopt;
-  return Objection{{Check::use_after_destroy,
-                    fmt::format("{} on {}, which lost a child graph to a failed capture {} earlier",
-                                call.entry.name, root.name(), time_since(root.death.moment)),
-                    "",
-                    {{"destroyed", root.death.moment}, {"created", root.created}}},
-                   "used",
-                   CUDA_ERROR_INVALID_VALUE};
+  return Refusal{{Check::use_after_destroy,
+                  fmt::format("{} on {}, which lost a child graph to a failed capture {} earlier",
+                              call.entry.name, root.name(), time_since(root.death.site)),
+                  "",
+                  {{"destroyed", root.death.site}, {"created", root.created}}},
+                 "used",
+                 CUDA_ERROR_INVALID_VALUE};
 }
 
 }  // namespace
@@ -37,35 +37,35 @@ void distrust_freed_addresses() { sees_every_creation = false; }
 
 bool is_certainly_gone(const Record& record) { return record.has_shell() || sees_every_creation; }
 
-Objection object_to_dead(const Call& call, const Record& record) {
+Refusal object_to_dead(const Call& call, const Record& record) {
   const Death& death = record.death;
   std::string message = fmt::format("{} on {}, destroyed {} earlier", call.entry.name,
-                                    record.name(), time_since(death.moment));
+                                    record.name(), time_since(death.site));
   if (death.circumstance != nullptr) {
     message += fmt::format(" {}, by {}", death.circumstance, death.call);
   }
-  Objection objection{{Check::use_after_destroy,
-                       std::move(message),
-                       "",
-                       {{"destroyed", death.moment}, {"created", record.created}}},
-                      "used",
-                      driver_error_for(record)};
+  Refusal refusal{{Check::use_after_destroy,
+                   std::move(message),
+                   "",
+                   {{"destroyed", death.site}, {"created", record.created}}},
+                  "used",
+                  driver_error_for(record)};
   if (call.entry.effect == Effect::destroy) {
     const bool is_release = record.kind == Kind::user_object;
-    objection.finding.check = is_release ? Check::user_object_over_release : Check::double_destroy;
-    objection.label = is_release ? "released" : "destroyed again";
+    refusal.finding.check = is_release ? Check::user_object_over_release : Check::double_destroy;
+    refusal.label = is_release ? "released" : "destroyed again";
   }
-  return objection;
+  return refusal;
 }
 
-CUresult refuse(Call& call, Objection objection) {
-  Finding& finding = objection.finding;
-  finding.stacks.insert(finding.stacks.begin(), {objection.label, Moment::now()});
+CUresult refuse(Call& call, Refusal refusal) {
+  Finding& finding = refusal.finding;
+  finding.stacks.insert(finding.stacks.begin(), {refusal.label, CallSite::now()});
   finding.action = protecting()
-                       ? fmt::format("call refused with {}", driver::error_name(objection.error))
+                       ? fmt::format("call refused with {}", driver::error_name(refusal.error))
                        : "call passed to the driver";
   report(finding);
-  return protecting() ? objection.error : call.forward();
+  return protecting() ? refusal.error : call.forward();
 }
 
 bool may_walk_broken_graph(const EntryPoint& entry) {
@@ -74,20 +74,20 @@ bool may_walk_broken_graph(const EntryPoint& entry) {
 
 std::optional<CUresult> check_handles(Call& call) {
   const bool walks_graph = may_walk_broken_graph(call.entry);
-  std::optional<Objection> objection;
+  std::optional<Refusal> refusal;
   call.for_each_handle([&](Kind kind, void* handle) {
-    if (!(walks_graph || may_be_dead(kind, handle)) || objection) return;
+    if (!(walks_graph || may_be_dead(kind, handle)) || refusal) return;
     const Registry registry(kind, handle);
     Record* record = registry.find(kind, handle);
     if (record == nullptr) return;
     if (record->life != Life::dead) {
-      if (walks_graph) objection = object_to_broken(call, *record);
+      if (walks_graph) refusal = object_to_broken(call, *record);
     } else if (is_certainly_gone(*record)) {
-      objection = object_to_dead(call, *record);
+      refusal = object_to_dead(call, *record);
     }
   });
-  if (!objection) return std::nullopt;
-  return refuse(call, std::move(*objection));
+  if (!refusal) return std::nullopt;
+  return refuse(call, std::move(*refusal));
 }
 
 }  // namespace cuguard

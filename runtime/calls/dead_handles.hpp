@@ -3,9 +3,9 @@
 
 #include <optional>
 
+#include "runtime/base/settings.hpp"
 #include "runtime/calls/call.hpp"
 #include "runtime/report/report.hpp"
-#include "runtime/settings.hpp"
 
 namespace cuguard {
 
@@ -15,7 +15,7 @@ bool may_walk_broken_graph(const EntryPoint& entry);
 std::optional<CUresult> check_handles(Call& call);
 
 // A call that should not reach the driver. Made under the lock, carried out after it.
-struct Objection {
+struct Refusal {
   Finding finding;  // without the offending call's own stack
   const char* label;
   CUresult error;
@@ -23,9 +23,9 @@ struct Objection {
 
 // For a record that is not live: whether its address cannot be a newcomer that was never seen.
 bool is_certainly_gone(const Record& record);
-[[gnu::cold, gnu::noinline]] Objection object_to_dead(const Call& call, const Record& record);
+[[gnu::cold, gnu::noinline]] Refusal object_to_dead(const Call& call, const Record& record);
 // Reports it, then refuses the call or, if the settings say only to report, forwards it.
-[[gnu::cold, gnu::noinline]] CUresult refuse(Call& call, Objection objection);
+[[gnu::cold, gnu::noinline]] CUresult refuse(Call& call, Refusal refusal);
 
 // The host can create handles unseen, so only an address that a shell occupies is certainly dead.
 void distrust_freed_addresses();

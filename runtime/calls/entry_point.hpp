@@ -6,7 +6,7 @@
 #include <cstdint>
 
 #include "runtime/cuda.hpp"
-#include "runtime/os/unwind.hpp"
+#include "runtime/stacks/unwind.hpp"
 
 namespace cuguard {
 

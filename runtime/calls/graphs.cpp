@@ -1,6 +1,7 @@
 #include "runtime/calls/graphs.hpp"
 
 #include "runtime/attention.hpp"
+#include "runtime/base/settings.hpp"
 #include "runtime/calls/contexts.hpp"
 #include "runtime/calls/dead_handles.hpp"
 #include "runtime/calls/lifetime.hpp"
@@ -10,7 +11,6 @@
 #include "runtime/driver.hpp"
 #include "runtime/gate/gate.hpp"
 #include "runtime/registry/holdings.hpp"
-#include "runtime/settings.hpp"
 
 namespace cuguard::handlers {
 namespace {
@@ -82,7 +82,7 @@ CUresult clone_graph(Call& call, CUgraph* clone, CUgraph original) {
     if (DRIVER(cuGraphDestroy)(*clone) != CUDA_SUCCESS) break;
     fill_quarantined_addresses();
   }
-  const Moment& created = call.moment();
+  const CallSite& created = call.site();
   Registry registry(Kind::graph, *clone, original);
   Record& record = registry.add(Kind::graph, *clone, nullptr, created);
   inherit_holdings(registry, record, original);
@@ -105,7 +105,7 @@ CUresult instantiate(Call& call, CUgraphExec* executable, CUgraph graph) {
     if (params != nullptr) revive_node(params->hErrNode_out);
     return result;
   }
-  const Moment& created = call.moment();
+  const CallSite& created = call.site();
   with_branch(context_of_nodes(graph), Kind::executable, *executable,
               [&](Registry& registry, Record* branch) {
                 registry.add(Kind::executable, *executable, branch, created);

@@ -5,6 +5,9 @@
 #include <system_error>
 
 #include "runtime/attention.hpp"
+#include "runtime/base/locked.hpp"
+#include "runtime/base/process_state.hpp"
+#include "runtime/base/settings.hpp"
 #include "runtime/calls/call.hpp"
 #include "runtime/calls/callbacks.hpp"
 #include "runtime/calls/dead_handles.hpp"
@@ -14,12 +17,9 @@
 #include "runtime/capture/watch.hpp"
 #include "runtime/driver.hpp"
 #include "runtime/gate/gate.hpp"
-#include "runtime/locked.hpp"
 #include "runtime/managed/observe.hpp"
 #include "runtime/managed/streams.hpp"
-#include "runtime/process_state.hpp"
 #include "runtime/report/report.hpp"
-#include "runtime/settings.hpp"
 
 namespace cuguard {
 namespace {

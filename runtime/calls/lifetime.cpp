@@ -80,7 +80,7 @@ bool context_may_have_failed(std::optional<CUresult> older_destroy) {
     const Record* shell = kept.get();
     if (shell == nullptr || !shell->has_shell() || branch.get() == nullptr) return CUDA_SUCCESS;
     const auto [number, death] = std::pair(shell->number, shell->death);
-    Record& record = registry.add(Kind::event, event, branch.get(), Moment(shell->created));
+    Record& record = registry.add(Kind::event, event, branch.get(), CallSite(shell->created));
     record.number = number;
     retiring = registry.begin_retirement(record, death);
   }
@@ -96,7 +96,7 @@ CUresult create_handle(Call& call, Kind kind, void** out, CUcontext context, boo
   for (int failed_reservations = 0;;) {
     if (const CUresult result = call.forward(); result != CUDA_SUCCESS) return result;
     void* handle = *out;
-    const Moment& created = call.moment();
+    const CallSite& created = call.site();
     const auto record_newcomer = [&](Registry& registry, Record* branch) {
       const bool is_orphan = branch == nullptr && kind != Kind::graph;
       if (Record* older = registry.find_quarantined(kind, handle)) [[unlikely]] {
@@ -120,7 +120,7 @@ CUresult create_handle(Call& call, Kind kind, void** out, CUcontext context, boo
 CUresult destroy_handle(Call& call, Kind kind, void* handle,
                         absl::FunctionRef<bool(Record&)> may_be_shell) {
   const Death death = call.death();
-  std::optional<Objection> objection;
+  std::optional<Refusal> refusal;
   Ref retiring;
   Ref kept;
   Ref kept_in;
@@ -132,7 +132,7 @@ CUresult destroy_handle(Call& call, Kind kind, void* handle,
     } else if (record->life != Life::live) {
       // Another thread has got there since the handles were checked.
       if (is_certainly_gone(*record) && record->death.circumstance == nullptr) {
-        objection = object_to_dead(call, *record);
+        refusal = object_to_dead(call, *record);
       }
     } else if (Record* branch = record->owner; may_be_shell(*record) && can_hold_shell(branch)) {
       registry.retire(*record, death);
@@ -149,7 +149,7 @@ CUresult destroy_handle(Call& call, Kind kind, void* handle,
         kind == Kind::event && context_may_have_failed(expired.destroy_first_if_in(kept_in.record));
     return may_fail ? destroy_after_all(call, handle, kept, kept_in) : CUDA_SUCCESS;
   }
-  if (objection) return refuse(call, std::move(*objection));
+  if (refusal) return refuse(call, std::move(*refusal));
   if (retiring.record == nullptr) return call.forward();
   return destroy_in_driver(call, kind, handle, retiring);
 }

@@ -22,7 +22,7 @@ void revive(Kind kind, const void* handle) {
 }
 
 // Records a handle under `owner`; with no owner known, only makes sure that it passes through.
-Record* sight(Registry& registry, Kind kind, void* handle, Ref owner, const Moment& seen) {
+Record* sight(Registry& registry, Kind kind, void* handle, Ref owner, const CallSite& seen) {
   if (handle == nullptr) return nullptr;
   if (Record* known_owner = owner.alive()) return &registry.sight(kind, handle, *known_owner, seen);
   revive(registry, kind, handle);
@@ -48,7 +48,7 @@ Ref graph_of(const Call& call, Tracker& tracker) {
 }
 
 void sight_nodes(Call& call, std::span<const CUgraphNode> nodes) {
-  const Moment& seen = call.moment();
+  const CallSite& seen = call.site();
   Tracker tracker;
   const Ref graph = graph_of(call, tracker);
   for (CUgraphNode node : nodes) sight(tracker.registry, Kind::node, node, graph, seen);
@@ -57,7 +57,7 @@ void sight_nodes(Call& call, std::span<const CUgraphNode> nodes) {
 // Runs `work(registry, the node's Ref, now)` with every record locked.
 template <class Work>
 void with_node(Call& call, CUgraph graph, CUgraphNode node, Work work) {
-  const Moment& seen = call.moment();
+  const CallSite& seen = call.site();
   Registry registry;
   if (graph != nullptr) {
     sight(registry, Kind::node, node, ref_to_live(registry, Kind::graph, graph), seen);
@@ -66,7 +66,7 @@ void with_node(Call& call, CUgraph graph, CUgraphNode node, Work work) {
 }
 
 [[gnu::noinline]] void note_added_node(Call& call, CUgraph graph, CUgraphNode node) {
-  const Moment& seen = call.moment();
+  const CallSite& seen = call.site();
   Registry registry(Kind::graph, graph, node);
   const Ref owner = ref_to_live(registry, Kind::graph, graph);
   if (Record* record = owner.alive()) {
@@ -80,7 +80,7 @@ void with_node(Call& call, CUgraph graph, CUgraphNode node, Work work) {
 void adopt_child(Call& call, CUgraph graph, CUgraphNode node, CUgraph source, bool moved) {
   CUgraph child = nullptr;
   DRIVER(cuGraphChildGraphNodeGetGraph)(node, &child);
-  with_node(call, graph, node, [&](Registry& registry, Ref owner, const Moment& seen) {
+  with_node(call, graph, node, [&](Registry& registry, Ref owner, const CallSite& seen) {
     const Ref original = ref_to_live(registry, Kind::graph, source);
     if (moved && child == source && original.alive() && owner.alive()) {
       return registry.change_owner(*original.alive(), *owner.alive());
@@ -96,7 +96,7 @@ void adopt_child(Call& call, CUgraph graph, CUgraphNode node, CUgraph source, bo
 void sight_bodies(Call& call, CUgraph graph, CUgraphNode node,
                   const CUDA_CONDITIONAL_NODE_PARAMS& params, bool are_new) {
   if (params.phGraph_out == nullptr) return;
-  with_node(call, graph, node, [&](Registry& registry, Ref owner, const Moment& seen) {
+  with_node(call, graph, node, [&](Registry& registry, Ref owner, const CallSite& seen) {
     for (CUgraph body : std::span(params.phGraph_out, params.size)) {
       Record* record = sight(registry, Kind::graph, body, owner, seen);
       if (record != nullptr && are_new) record->as<GraphState>().holdings_known = true;
@@ -105,7 +105,7 @@ void sight_bodies(Call& call, CUgraph graph, CUgraphNode node,
 }
 
 void sight_child(Call& call, CUgraphNode node, CUgraph child) {
-  with_node(call, nullptr, node, [&](Registry& registry, Ref owner, const Moment& seen) {
+  with_node(call, nullptr, node, [&](Registry& registry, Ref owner, const CallSite& seen) {
     sight(registry, Kind::graph, child, owner, seen);
   });
 }
@@ -180,7 +180,7 @@ CUresult set_node_params(Call& call, CUgraphNode node, CUgraphNodeParams* params
   if (params == nullptr || params->type != CU_GRAPH_NODE_TYPE_GRAPH) return pass_host_node(call);
   if (const auto refusal = capture::refuse_to_free_captured_child(call, node)) return *refusal;
   Ref retiring;
-  with_node(call, nullptr, node, [&](Registry& registry, Ref owner, const Moment&) {
+  with_node(call, nullptr, node, [&](Registry& registry, Ref owner, const CallSite&) {
     Record* child = owner.alive() != nullptr ? owner.alive()->first_owned : nullptr;
     if (child == nullptr) return;
     if (child->handle == params->graph.graph) return registry.forget(*child);

@@ -2,16 +2,16 @@
 
 #include <fmt/core.h>
 
+#include "runtime/base/os/pause.hpp"
+#include "runtime/base/os/threads.hpp"
+#include "runtime/base/settings.hpp"
 #include "runtime/gate/gate.hpp"
-#include "runtime/os/pause.hpp"
-#include "runtime/os/threads.hpp"
-#include "runtime/settings.hpp"
 
 namespace cuguard {
 
 using namespace std::chrono_literals;
 
-std::optional<std::string> Patience::obstacle() {
+std::optional<std::string> BoundedWait::obstacle() {
   const Clock::time_point now = Clock::now();
   if (now - began_ >= settings().sync_timeout) {
     return fmt::format("the work was still running after {} s", settings().sync_timeout.count());
@@ -28,7 +28,7 @@ std::optional<std::string> Patience::obstacle() {
 }
 
 // Sleeping an eighth of the time so far keeps short waits sharp and long ones cheap.
-void Patience::pause() const {
+void BoundedWait::pause() const {
   const Clock::duration waited = Clock::now() - began_;
   if (waited > 200us) os::pause_for(std::min<std::chrono::microseconds>(waited / 8us * 1us, 1ms));
 }

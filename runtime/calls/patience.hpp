@@ -7,10 +7,10 @@
 namespace cuguard {
 
 // Bounds a wait that is made of repeated queries, so that it can never deadlock.
-class Patience {
+class BoundedWait {
  public:
   // Whether the waiting thread holds the GIL, which a Python callback in the work may need.
-  explicit Patience(bool holds_interpreter_lock) : holds_lock_(holds_interpreter_lock) {}
+  explicit BoundedWait(bool holds_interpreter_lock) : holds_lock_(holds_interpreter_lock) {}
 
   // Why the wait must stop now, or nothing.
   std::optional<std::string> obstacle();

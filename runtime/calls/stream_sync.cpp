@@ -4,6 +4,7 @@
 
 #include "policy/sync_mode.hpp"
 #include "runtime/attention.hpp"
+#include "runtime/base/settings.hpp"
 #include "runtime/calls/contexts.hpp"
 #include "runtime/calls/patience.hpp"
 #include "runtime/capture/captures.hpp"
@@ -12,7 +13,6 @@
 #include "runtime/gate/gate.hpp"
 #include "runtime/managed/streams.hpp"
 #include "runtime/report/report.hpp"
-#include "runtime/settings.hpp"
 
 namespace cuguard {
 namespace {
@@ -30,7 +30,7 @@ bool queries(const SyncPlan& plan, const StreamFacts& facts) {
 // Queries until the work is done or fails. Returns why it stopped early, or nothing.
 std::optional<std::string> wait_for(const UnfinishedWait& work, CUresult& state) {
   if (gate::running_callback != nullptr) return "a callback cannot wait for a stream";
-  Patience patience(gate::holds_interpreter_lock());
+  BoundedWait patience(gate::holds_interpreter_lock());
   for (; state == CUDA_ERROR_NOT_READY; state = work.query()) {
     if (std::optional<std::string> obstacle = patience.obstacle()) return obstacle;
     patience.pause();
@@ -71,7 +71,7 @@ SyncOutcome apply_sync_mode(CUstream stream) {
   }
 
   // A query cannot tell the stream's own work from an event record or wait that is pending.
-  const std::optional<Moment> launched = managed::unsynchronized_work(stream);
+  const std::optional<CallSite> launched = managed::unsynchronized_work(stream);
   const bool asks = (work.stream != nullptr || work.event != nullptr) && queries(plan, facts);
   if (asks) work.proof = managed::proof_for(stream);
   const driver::RelaxedCaptureMode relaxed;
@@ -87,8 +87,8 @@ SyncOutcome apply_sync_mode(CUstream stream) {
     report({check,
             message,
             action,
-            {{"destroyed", Moment::now()},
-             {"launched", launched.value_or(Moment{})},
+            {{"destroyed", CallSite::now()},
+             {"launched", launched.value_or(CallSite{})},
              {"created", facts.created}}});
   };
   if (plan.warn && (facts.device.limited ? launched.has_value() : is_running)) {

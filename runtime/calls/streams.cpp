@@ -1,6 +1,7 @@
 #include "runtime/calls/streams.hpp"
 
 #include "runtime/attention.hpp"
+#include "runtime/base/settings.hpp"
 #include "runtime/calls/contexts.hpp"
 #include "runtime/calls/dead_handles.hpp"
 #include "runtime/calls/lifetime.hpp"
@@ -8,7 +9,6 @@
 #include "runtime/capture/closing.hpp"
 #include "runtime/driver.hpp"
 #include "runtime/managed/streams.hpp"
-#include "runtime/settings.hpp"
 
 namespace cuguard::handlers {
 namespace {
@@ -28,7 +28,7 @@ namespace {
 // With whatever the sync mode, the managed-memory model and the captures add to it.
 [[gnu::noinline]] CUresult retire_stream_with_care(Call& call, CUstream stream) {
   const SyncOutcome sync = settings().sync_mode != 0 ? apply_sync_mode(stream) : SyncOutcome{};
-  if (attention::on(attention::ordering_streams)) managed::stream_destroyed(stream, call.moment());
+  if (attention::on(attention::ordering_streams)) managed::stream_destroyed(stream, call.site());
   CUresult result = CUDA_SUCCESS;
   if (sync.unfinished && sync.unfinished->stream != nullptr) {
     const Death death = call.death();

@@ -15,7 +15,7 @@ namespace {
 // What the driver holds in place of the host's data.
 struct Teardown {
   gate::Destructor destructor;
-  Moment created;
+  CallSite created;
   CUuserObject handle = nullptr;
   Ref record;
 };
@@ -28,7 +28,7 @@ void tear_down(void* data) {
     // Inline, the call that dropped the last reference has taken this very stack.
     Call* dropper = Call::in_driver();
     const Death death = dropper != nullptr ? dropper->death("with its last reference")
-                                           : Death{Moment::remember().timed(), "the driver",
+                                           : Death{CallSite::remember().timed(), "the driver",
                                                    "with its last reference"};
     Registry registry(Kind::user_object, teardown->handle);
     if (Record* record = teardown->record.alive()) registry.retire(*record, death);
@@ -38,14 +38,14 @@ void tear_down(void* data) {
   gate::run_destructor(teardown->destructor, teardown->created);
 }
 
-[[gnu::cold, gnu::noinline]] Objection object_to_release(const Call& call, const Record& object,
-                                                         const std::string& holder,
-                                                         std::uint64_t held, unsigned count) {
+[[gnu::cold, gnu::noinline]] Refusal object_to_release(const Call& call, const Record& object,
+                                                       const std::string& holder,
+                                                       std::uint64_t held, unsigned count) {
   return {{Check::user_object_over_release,
            fmt::format("{} gives up {} of the references to {}, but {} holds {}", call.entry.name,
                        count, object.name(), holder, held),
            "",
-           {{"last given up", object.death.moment}, {"created", object.created}}},
+           {{"last given up", object.death.site}, {"created", object.created}}},
           "released",
           CUDA_ERROR_INVALID_VALUE};
 }
@@ -55,8 +55,8 @@ void tear_down(void* data) {
 // object instead.
 template <class Change>
 CUresult transfer(Call& call, CUuserObject object, CUgraph graph, bool from_host, Change change) {
-  const Moment now = from_host ? call.moment() : Moment{};
-  std::optional<Objection> objection;
+  const CallSite now = from_host ? call.site() : CallSite{};
+  std::optional<Refusal> refusal;
   Ref object_ref;
   Ref graph_ref;
   {
@@ -68,11 +68,11 @@ CUresult transfer(Call& call, CUuserObject object, CUgraph graph, bool from_host
     }
     if (Record* record = registry.find_live(Kind::user_object, object)) {
       object_ref = record->ref();
-      objection = change(*record, holder, 1);
-      if (from_host && !objection) record->death.moment = now;
+      refusal = change(*record, holder, 1);
+      if (from_host && !refusal) record->death.site = now;
     }
   }
-  if (objection) return refuse(call, std::move(*objection));
+  if (refusal) return refuse(call, std::move(*refusal));
   const CUresult result = call.forward();
   if (result != CUDA_SUCCESS) {
     const Registry registry;
@@ -81,8 +81,8 @@ CUresult transfer(Call& call, CUuserObject object, CUgraph graph, bool from_host
   return result;
 }
 
-std::optional<Objection> take_from_host(const Call& call, Record& object, unsigned count,
-                                        std::int64_t sign) {
+std::optional<Refusal> take_from_host(const Call& call, Record& object, unsigned count,
+                                      std::int64_t sign) {
   std::uint64_t& held = object.as<UserObjectState>().host_references;
   if (sign > 0 && held < count) return object_to_release(call, object, "the host", held, count);
   held -= sign * count;
@@ -95,14 +95,14 @@ CUresult create_user_object(Call& call, CUuserObject* object, void*& data, CUhos
                             unsigned references) {
   if (destructor == nullptr) return call.forward();
   auto teardown = std::make_unique<Teardown>();
-  teardown->created = call.moment();
+  teardown->created = call.site();
   teardown->destructor = gate::admit_destructor(destructor, data);
   data = teardown.get();
   destructor = tear_down;
   if (const CUresult result = call.forward(); result != CUDA_SUCCESS) return result;
   Teardown& held_by_driver = *teardown.release();
   Registry registry(Kind::user_object, *object);
-  Record& record = registry.add(Kind::user_object, *object, nullptr, call.moment());
+  Record& record = registry.add(Kind::user_object, *object, nullptr, call.site());
   record.as<UserObjectState>().host_references = references;
   record.death = {};
   held_by_driver.handle = *object;
@@ -113,7 +113,7 @@ CUresult create_user_object(Call& call, CUuserObject* object, void*& data, CUhos
 CUresult retain_user_object(Call& call, CUuserObject object, unsigned count) {
   return transfer(call, object, nullptr, false, [&](Record& record, Record*, std::int64_t sign) {
     record.as<UserObjectState>().host_references += sign * count;
-    return std::optional<Objection>();
+    return std::optional<Refusal>();
   });
 }
 
@@ -128,31 +128,30 @@ CUresult graph_retains_user_object(Call& call, CUgraph graph, CUuserObject objec
   const bool moves = (flags & CU_GRAPH_USER_OBJECT_MOVE) != 0;
   return transfer(call, object, graph, moves,
                   [&](Record& record, Record* holder, std::int64_t sign) {
-                    std::optional<Objection> objection;
-                    if (moves) objection = take_from_host(call, record, count, sign);
-                    if (holder != nullptr && !objection)
+                    std::optional<Refusal> refusal;
+                    if (moves) refusal = take_from_host(call, record, count, sign);
+                    if (holder != nullptr && !refusal)
                       holding_of(*holder, record.ref()).count += sign * count;
-                    return objection;
+                    return refusal;
                   });
 }
 
 CUresult graph_releases_user_object(Call& call, CUgraph graph, CUuserObject object,
                                     unsigned count) {
-  return transfer(
-      call, object, graph, false,
-      [&](Record& record, Record* holder, std::int64_t sign) -> std::optional<Objection> {
-        if (holder == nullptr) return std::nullopt;
-        Holding& holding = holding_of(*holder, record.ref());
-        if (sign > 0 && holding.count < count) {
-          if (!holder->as<GraphState>().holdings_known) return std::nullopt;
-          return object_to_release(call, record, holder->name(), holding.count, count);
-        }
-        holding.count -= sign * count;
-        if (holding.count + holding.in_unseen_children == 0) {
-          holder->holdings->erase(record.generation);
-        }
-        return std::nullopt;
-      });
+  return transfer(call, object, graph, false,
+                  [&](Record& record, Record* holder, std::int64_t sign) -> std::optional<Refusal> {
+                    if (holder == nullptr) return std::nullopt;
+                    Holding& holding = holding_of(*holder, record.ref());
+                    if (sign > 0 && holding.count < count) {
+                      if (!holder->as<GraphState>().holdings_known) return std::nullopt;
+                      return object_to_release(call, record, holder->name(), holding.count, count);
+                    }
+                    holding.count -= sign * count;
+                    if (holding.count + holding.in_unseen_children == 0) {
+                      holder->holdings->erase(record.generation);
+                    }
+                    return std::nullopt;
+                  });
 }
 
 }  // namespace cuguard::handlers

@@ -3,8 +3,8 @@
 #include <fmt/core.h>
 
 #include "runtime/attention.hpp"
+#include "runtime/base/locked.hpp"
 #include "runtime/driver.hpp"
-#include "runtime/locked.hpp"
 #include "runtime/report/report.hpp"
 
 namespace cuguard::capture {
@@ -35,7 +35,7 @@ std::optional<bool> is_invalid(Capture& capture) {
 Culprit unseen_culprit(const Call& call) {
   return {Evidence::not_seen,
           fmt::format("a call that cuguard does not intercept, before {}", call.entry.name),
-          Moment::now()};
+          CallSite::now()};
 }
 
 // "Returning 900 (CUDA_ERROR_STREAM_CAPTURE_UNSUPPORTED) from cuMemAlloc_v2"
@@ -51,7 +51,7 @@ void read_driver_log(void*, CUlogLevel, char* message, std::size_t length) try {
   const Culprit culprit{
       Evidence::failed,
       fmt::format("{}, which failed with {}", name, text.substr(error + 1, from - error - 1)),
-      Moment::now()};
+      CallSite::now()};
   const Locked<Captures> captures;
   for (const CapturePtr& capture : captures->all()) {
     if (capture->unhooked_failure.evidence == Evidence::none) capture->unhooked_failure = culprit;
@@ -90,11 +90,11 @@ Culprit as_culprit(const Call& call, CUresult result) {
   if (result == CUDA_ERROR_STREAM_CAPTURE_INVALIDATED) return unseen_culprit(call);
   if (result == CUDA_SUCCESS) {
     return {Evidence::succeeded, fmt::format("{}, which itself succeeded", call.entry.name),
-            Moment::now()};
+            CallSite::now()};
   }
   return {Evidence::failed,
           fmt::format("{}, which failed with {}", call.entry.name, driver::error_name(result)),
-          Moment::now()};
+          CallSite::now()};
 }
 
 void blame(const Call& call, CUresult result, const std::vector<CapturePtr>& suspects) {
@@ -114,17 +114,17 @@ void blame(const Call& call, CUresult result, const std::vector<CapturePtr>& sus
   }
 }
 
-void report_invalidation(Capture& capture, const Moment& ended) {
+void report_invalidation(Capture& capture, const CallSite& ended) {
   Finding finding{Check::capture_invalidated, "", "the capture fails, as it would without cuguard"};
   {
     const Locked<Captures> captures;
     const Culprit& culprit = capture.culprit;
     if (culprit.evidence == Evidence::none || std::exchange(capture.reported, true)) return;
     finding.message = fmt::format("{} was invalidated by {}", capture.name(), culprit.description);
-    if (culprit.moment.tid != capture.began.tid) finding.message += ", on another thread";
+    if (culprit.site.tid != capture.began.tid) finding.message += ", on another thread";
     if (capture.cancelled) finding.action = "the capture fails, without the driver's crash";
     finding.stacks = {
-        {culprit.evidence == Evidence::not_seen ? "noticed" : "invalidated", culprit.moment},
+        {culprit.evidence == Evidence::not_seen ? "noticed" : "invalidated", culprit.site},
         {"began", capture.began},
         {"ended", ended}};
   }

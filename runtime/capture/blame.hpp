@@ -18,7 +18,7 @@ Culprit as_culprit(const Call& call, CUresult result);
 void accuse(Capture& capture, Culprit culprit);
 
 // Once for each capture, and only if it has a culprit. `ended` may be empty.
-void report_invalidation(Capture& capture, const Moment& ended);
+void report_invalidation(Capture& capture, const CallSite& ended);
 
 // Lets the driver name a failing call that has no hook. Drivers before CUDA 12.9 cannot.
 void listen_to_driver_log();

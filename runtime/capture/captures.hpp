@@ -18,8 +18,8 @@ struct Member {
   StreamKey key = 0;
   CUstream stream = nullptr;
   std::uint32_t number = 0;
-  Moment forked;
-  Moment last_operation;
+  CallSite forked;
+  CallSite last_operation;
   const char* last_call = "";
   CUevent earlier_work = nullptr;  // see mark_earlier_work
 
@@ -32,7 +32,7 @@ struct Culprit {
 
   Evidence evidence = Evidence::none;
   std::string description;
-  Moment moment;
+  CallSite site;
 };
 
 struct RecaptureCallback {
@@ -48,7 +48,7 @@ struct Capture {
   CUstreamCaptureMode mode{};
   CUcontext context = nullptr;
   Ref graph;
-  Moment began;
+  CallSite began;
   // "the capture on stream #7"
   std::string name() const;
   // False if the origin is another thread's per-thread stream.

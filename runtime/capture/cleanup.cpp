@@ -89,7 +89,7 @@ CUresult capture::clean_up(Call& call, absl::FunctionRef<bool()> is_harmless,
             fmt::format("{} would invalidate {}", call.entry.name, victim->name()),
             protecting() ? "call made in relaxed mode; the capture is unharmed"
                          : "call passed to the driver",
-            {{"destroyed", Moment::now()}, {"began", victim->began}}});
+            {{"destroyed", CallSite::now()}, {"began", victim->began}}});
   }
   if (!can_mend || !protecting()) relaxed.reset();
   return proceed();

@@ -150,7 +150,7 @@ void finish_deferred_work() {
   };
   for (std::vector<CapturePtr> ready; !(ready = captures_where(can_end_now)).empty();) {
     for (const CapturePtr& capture : ready) {
-      const Death death{Moment::remember().timed(), "cuStreamEndCapture", by_failed_capture};
+      const Death death{CallSite::remember().timed(), "cuStreamEndCapture", by_failed_capture};
       end_in_driver(*capture, death, false, [&] {
         CUgraph graph = nullptr;
         const CUresult result = DRIVER(cuStreamEndCapture)(capture->origin, &graph);
@@ -224,7 +224,8 @@ CUresult capture::destroy_member(Call& call, CUstream stream,
   const Death death = call.death("when its capture's origin was destroyed");
   CUresult result = CUDA_SUCCESS;
   const CaptureEnd plan = plan_for(facts);
-  if (!facts.withheld) report_abandoned(*capture, "its origin stream was destroyed", Moment::now());
+  if (!facts.withheld)
+    report_abandoned(*capture, "its origin stream was destroyed", CallSite::now());
   if (!facts.withheld && plan == CaptureEnd::forward) {
     end_in_driver(*capture, death, false, [&] {
       result = destroy();
@@ -247,7 +248,7 @@ void capture::prepare_for_context_end(Call& call, CUcontext context) {
     const CaptureFacts facts = begin_closing(*capture, true);
     if (facts.withheld || !capture->is_reachable() || plan_for(facts) != CaptureEnd::end_intact)
       continue;
-    report_abandoned(*capture, "its context ended", Moment::now());
+    report_abandoned(*capture, "its context ended", CallSite::now());
     end_gently(*capture, CaptureEnd::end_intact, call.death("when its capture's context ended"));
   }
   if (!captures.empty()) finish_deferred_work();
@@ -257,7 +258,7 @@ void capture::context_ended(Call& call, CUcontext context, bool certain, bool is
   const auto is_there = [&](Tracker&, Capture& each) { return each.context == context; };
   for (const CapturePtr& capture : captures_where(is_there)) {
     if (certain && !read_locked(capture->withheld))
-      report_abandoned(*capture, "its context ended", Moment::now());
+      report_abandoned(*capture, "its context ended", CallSite::now());
     {
       const Locked<Captures> captures;
       capture->closing = true;

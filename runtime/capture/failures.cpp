@@ -11,7 +11,7 @@ namespace {
 
 void report_unjoined(Capture& capture) {
   Finding finding{Check::capture_unjoined, "", "the capture fails, and its graph is freed"};
-  finding.stacks = {{"ended", Moment::now()}};
+  finding.stacks = {{"ended", CallSite::now()}};
   {
     const Locked<Captures> captures;
     constexpr std::size_t most_named = 32;
@@ -41,15 +41,15 @@ void report_failure(Call& call, Capture& capture, CUresult result, bool from_dri
       (from_driver && result == CUDA_ERROR_STREAM_CAPTURE_INVALIDATED)) {
     accuse(capture, as_culprit(call, result));
   }
-  report_invalidation(capture, Moment::now());
+  report_invalidation(capture, CallSite::now());
 }
 
-void report_abandoned(Capture& capture, const char* how, const Moment& moment) {
+void report_abandoned(Capture& capture, const char* how, const CallSite& site) {
   report_invalidation(capture, {});
   report({Check::capture_abandoned,
           fmt::format("{} never ended: {}", capture.name(), how),
           "its work never runs",
-          {{"destroyed", moment}, {"began", capture.began}}});
+          {{"destroyed", site}, {"began", capture.began}}});
 }
 
 void report_endless_captures() {
@@ -70,7 +70,7 @@ void report_endless_captures() {
          fmt::format("{} cannot be ended, because a capture into a child of its graph failed too",
                      capture->name()),
          "left open, where the driver would crash; calls that it forbids will go on failing",
-         {{"began", capture->began}, {"ended", Moment::now()}}});
+         {{"began", capture->began}, {"ended", CallSite::now()}}});
   }
 }
 

@@ -120,7 +120,7 @@ void dispose_of_pending() {
 
 [[gnu::noinline]] std::optional<CUresult> destroy_fragile_graph(Call& call, CUgraph graph) {
   const Death death = call.death();
-  std::optional<Objection> objection;
+  std::optional<Refusal> refusal;
   std::optional<Finding> abandonment;
   Ref root;
   {
@@ -128,7 +128,7 @@ void dispose_of_pending() {
     Record* record = tracker.registry.find_live(Kind::graph, graph);
     if (record == nullptr || record->owner != nullptr) return std::nullopt;
     if (record->as<GraphState>().disposal_pending) {
-      objection = object_to_dead(call, *record);
+      refusal = object_to_dead(call, *record);
     } else if (!is_fragile(tracker, *record) || is_captured_into(tracker, *record)) {
       return std::nullopt;
     } else if (Capture* inner = capture_below(tracker, *record)) {
@@ -139,15 +139,15 @@ void dispose_of_pending() {
                                   : "call passed to the driver",
                      {{"began", inner->began}}};
     }
-    if (!objection && protecting()) {
+    if (!refusal && protecting()) {
       record->as<GraphState>().disposal_pending = true;
       record->death = death;
       root = record->ref();
     }
   }
-  if (objection) return refuse(call, std::move(*objection));
+  if (refusal) return refuse(call, std::move(*refusal));
   if (abandonment) {
-    abandonment->stacks.insert(abandonment->stacks.begin(), {"destroyed", Moment::now()});
+    abandonment->stacks.insert(abandonment->stacks.begin(), {"destroyed", CallSite::now()});
     report(*abandonment);
   }
   if (!protecting()) return std::nullopt;
@@ -157,7 +157,7 @@ void dispose_of_pending() {
 
 std::optional<CUresult> refuse_to_free_captured_child(Call& call, CUgraphNode node) {
   if (!attention::on(attention::capturing)) return std::nullopt;
-  std::optional<Objection> objection;
+  std::optional<Refusal> refusal;
   {
     Tracker tracker;
     const Record* owner = tracker.registry.find_live(Kind::node, node);
@@ -166,17 +166,17 @@ std::optional<CUresult> refuse_to_free_captured_child(Call& call, CUgraphNode no
       const Record* above = capture->graph.alive();
       while (above != nullptr && above != owner) above = above->owner;
       if (above == nullptr) continue;
-      objection = {{Check::destroy_during_capture,
-                    fmt::format("{} on {} would free the graph of {}", call.entry.name,
-                                owner->name(), capture->name()),
-                    "",
-                    {{"began", capture->began}}},
-                   "destroyed",
-                   CUDA_ERROR_ILLEGAL_STATE};
+      refusal = {{Check::destroy_during_capture,
+                  fmt::format("{} on {} would free the graph of {}", call.entry.name, owner->name(),
+                              capture->name()),
+                  "",
+                  {{"began", capture->began}}},
+                 "destroyed",
+                 CUDA_ERROR_ILLEGAL_STATE};
     }
   }
-  if (!objection) return std::nullopt;
-  return refuse(call, std::move(*objection));
+  if (!refusal) return std::nullopt;
+  return refuse(call, std::move(*refusal));
 }
 
 }  // namespace cuguard::capture

@@ -30,7 +30,7 @@ CUresult begin(Call& call, CUstreamCaptureMode mode, Start start, GraphOf graph_
   capture->origin_number = origin.number = facts.number;
   capture->mode = mode;
   capture->context = facts.context;
-  capture->began = call.moment();
+  capture->began = call.site();
   const Locked<Captures> captures;
   if (graph != nullptr) {
     Registry registry(Kind::graph, graph);
@@ -102,7 +102,7 @@ CUresult begin_capture(Call& call) {
     }
   };
   return begin(call, mode, start, [&](Registry& registry, CUgraph graph) {
-    return &registry.add(Kind::graph, graph, nullptr, call.moment());
+    return &registry.add(Kind::graph, graph, nullptr, call.site());
   });
 }
 

@@ -1,13 +1,13 @@
 #include "runtime/capture/watch.hpp"
 
 #include "runtime/attention.hpp"
+#include "runtime/base/word_hash.hpp"
 #include "runtime/calls/contexts.hpp"
 #include "runtime/calls/dead_handles.hpp"
 #include "runtime/capture/blame.hpp"
 #include "runtime/capture/opening.hpp"
 #include "runtime/driver.hpp"
 #include "runtime/tracker.hpp"
-#include "runtime/word_hash.hpp"
 
 namespace cuguard {
 namespace {
@@ -64,7 +64,7 @@ bool is_member(StreamKey key) { return Locked<Captures>()->member(key).first != 
     return result;
   }
   member.number = facts_of(stream).number;
-  member.forked = call.moment();
+  member.forked = call.site();
   Locked<Captures>()->fork(event, std::move(member));
   return result;
 }
@@ -72,7 +72,7 @@ bool is_member(StreamKey key) { return Locked<Captures>()->member(key).first != 
 // Returns whether doing the same again would add nothing. Only a fork can be left unjoined, so only
 // a fork's operations are counted.
 [[gnu::noinline]] bool note_new_work(Call& call, StreamKey key, CUfunction kernel) {
-  const Moment& now = call.moment();
+  const CallSite& now = call.site();
   const Locked<Captures> captures;
   const auto [capture, member] = captures->member(key);
   if (member == nullptr) return true;

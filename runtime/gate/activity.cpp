@@ -2,8 +2,8 @@
 
 #include <new>
 
-#include "runtime/os/pause.hpp"
-#include "runtime/os/process.hpp"
+#include "runtime/base/os/pause.hpp"
+#include "runtime/base/os/process.hpp"
 
 namespace cuguard::gate {
 namespace {

@@ -3,7 +3,7 @@
 #include <absl/functional/function_ref.h>
 
 #include "runtime/gate/origins.hpp"
-#include "runtime/report/moment.hpp"
+#include "runtime/stacks/call_site.hpp"
 
 namespace cuguard::gate {
 
@@ -11,7 +11,7 @@ struct RunningCallback {
   const char* what;      // "destructor", "host function", "stream callback"
   const Callee* callee;  // null when memory ran out: the callback runs unjudged
   const char* history_label;
-  const Moment* history;
+  const CallSite* history;
   bool is_queued_work = false;
 };
 

@@ -5,10 +5,10 @@
 #include <fmt/format.h>
 
 #include "policy/text.hpp"
+#include "runtime/base/os/process.hpp"
+#include "runtime/base/settings.hpp"
 #include "runtime/gate/gate.hpp"
-#include "runtime/os/process.hpp"
 #include "runtime/report/report.hpp"
-#include "runtime/settings.hpp"
 
 namespace cuguard::gate {
 namespace {
@@ -29,7 +29,7 @@ std::optional<Severity> shutdown_severity(bool is_queued_work) {
   return protecting() && !is_queued_work ? std::nullopt : std::optional(Severity::warning);
 }
 
-LabelledMoment history(const RunningCallback& callback) {
+LabelledSite history(const RunningCallback& callback) {
   return {callback.history_label, *callback.history};
 }
 
@@ -55,7 +55,7 @@ Finding after_shutdown(const RunningCallback& callback) {
       {},
       shutdown_severity(callback.is_queued_work)};
   // A closure has no name, so its place is where it was handed over.
-  if (const Moment& definition = callback.callee->definition) {
+  if (const CallSite& definition = callback.callee->definition) {
     finding.stacks.push_back({"callback", definition});
   }
   finding.stacks.push_back(history(callback));
@@ -63,7 +63,7 @@ Finding after_shutdown(const RunningCallback& callback) {
 }
 
 // A closure or JIT code has no name, so its place is where it was first handed to the driver.
-LabelledMoment identify(const Activity& callback) {
+LabelledSite identify(const Activity& callback) {
   const Callee* callee = callback.callee;
   if (callee == nullptr) return {};
   return {"callback", callee->definition ? callee->definition : callee->first_seen};
@@ -78,7 +78,7 @@ void report_driver_call(const char* call_name) {
                    fmt::format("{} called from a {}, where CUDA calls are not permitted", call_name,
                                callback.what),
                    "none",
-                   {{"called", Moment::now()}, history(callback)}};
+                   {{"called", CallSite::now()}, history(callback)}};
   });
 }
 
@@ -93,7 +93,7 @@ void report_gil_request_after_shutdown(const char* what, bool is_queued_work) {
     return Finding{Check::teardown_after_shutdown,
                    fmt::format("a {} asked for the GIL after Python had shut down", what),
                    action("the rest of it was skipped; what it held is left to the system"),
-                   {{"asked", Moment::now()}},
+                   {{"asked", CallSite::now()}},
                    shutdown_severity(is_queued_work)};
   });
 }
@@ -130,7 +130,7 @@ void report_stall_at_unload(const Activity& callback, Seconds duration) {
         Check::callback_stalled,
         fmt::format("closing a library waited {:.1f} s for a callback to return", duration.count()),
         "the library is unmapped under it",
-        {identify(callback), {"waiting", Moment::now()}}};
+        {identify(callback), {"waiting", CallSite::now()}}};
   });
 }
 

@@ -5,14 +5,14 @@
 
 #include <absl/cleanup/cleanup.h>
 
+#include "runtime/base/process_state.hpp"
+#include "runtime/base/settings.hpp"
 #include "runtime/gate/activity.hpp"
 #include "runtime/gate/callback.hpp"
 #include "runtime/gate/findings.hpp"
 #include "runtime/gate/shutdown.hpp"
 #include "runtime/gate/unloading.hpp"
-#include "runtime/process_state.hpp"
 #include "runtime/python/lifecycle.hpp"
-#include "runtime/settings.hpp"
 
 namespace cuguard::gate {
 namespace {
@@ -85,7 +85,7 @@ Destructor admit_destructor(CUhostFn function, void* data) {
   return {function, data, callee};
 }
 
-void run_destructor(const Destructor& destructor, const Moment& created) {
+void run_destructor(const Destructor& destructor, const CallSite& created) {
   pass_through_gate({"destructor", destructor.callee, "created", &created},
                     [&] { destructor.function(destructor.data); });
 }

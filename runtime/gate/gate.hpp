@@ -5,7 +5,7 @@
 #include <cstdint>
 
 #include "runtime/cuda.hpp"
-#include "runtime/report/moment.hpp"
+#include "runtime/stacks/call_site.hpp"
 
 namespace cuguard::gate {
 
@@ -20,7 +20,7 @@ struct Destructor {
 };
 
 Destructor admit_destructor(CUhostFn function, void* data);
-void run_destructor(const Destructor& destructor, const Moment& created);
+void run_destructor(const Destructor& destructor, const CallSite& created);
 
 // What to give the driver in place of the host's function. The data argument is not touched and
 // nothing needs freeing, so the trampoline may be captured, cloned and run any number of times.

@@ -5,14 +5,14 @@
 #include <memory>
 #include <unordered_map>
 
-#include "runtime/locked.hpp"
-#include "runtime/os/imports.hpp"
-#include "runtime/os/process.hpp"
-#include "runtime/process_state.hpp"
+#include "runtime/base/locked.hpp"
+#include "runtime/base/os/imports.hpp"
+#include "runtime/base/os/process.hpp"
+#include "runtime/base/process_state.hpp"
+#include "runtime/base/race_detector.hpp"
 #include "runtime/python/gil_trap.hpp"
 #include "runtime/python/host_code.hpp"
 #include "runtime/python/lifecycle.hpp"
-#include "runtime/race_detector.hpp"
 
 namespace cuguard::gate {
 namespace {
@@ -102,8 +102,8 @@ Callee* find_or_add_callee(Origins& state, const void* function) {
   if (api != nullptr && origin.kind != CodeKind::native && origin.kind != CodeKind::closure) {
     python::trap_gil_in(origin.module, *api);
   }
-  const Moment definition = origin.module.end != 0 ? Moment::of_function(function) : Moment{};
-  const Moment now = Moment::remember();
+  const CallSite definition = origin.module.end != 0 ? CallSite::of_function(function) : CallSite{};
+  const CallSite now = CallSite::remember();
   const std::lock_guard lock(state.mutex);
   Callee*& entry = state.callees[function];
   if (!is_usable(entry)) {

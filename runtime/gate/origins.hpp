@@ -9,8 +9,8 @@
 #include <vector>
 
 #include "policy/teardown.hpp"
-#include "runtime/os/modules.hpp"
-#include "runtime/report/moment.hpp"
+#include "runtime/base/os/modules.hpp"
+#include "runtime/stacks/call_site.hpp"
 
 namespace cuguard::gate {
 
@@ -29,14 +29,14 @@ struct Origin {
   std::string path;
   std::atomic<Mapping> mapping{Mapping::present};
   std::atomic<bool> has_closer{false};
-  Moment closed;  // written once, before `mapping` first changes
+  CallSite closed;  // written once, before `mapping` first changes
 };
 
 struct Callee {
   const void* function = nullptr;
   Origin* origin = nullptr;
-  Moment definition;  // taken at once: it cannot be after an unload. Empty outside modules
-  Moment first_seen;
+  CallSite definition;  // taken at once: it cannot be after an unload. Empty outside modules
+  CallSite first_seen;
   std::array<std::atomic<void*>, 2> trampoline{};  // as a host function, and as a stream callback
 };
 

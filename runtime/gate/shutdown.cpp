@@ -2,14 +2,14 @@
 
 #include <new>
 
+#include "runtime/base/os/process.hpp"
+#include "runtime/base/process_state.hpp"
+#include "runtime/base/settings.hpp"
 #include "runtime/gate/findings.hpp"
 #include "runtime/gate/gate.hpp"
 #include "runtime/gate/origins.hpp"
-#include "runtime/os/process.hpp"
-#include "runtime/process_state.hpp"
 #include "runtime/python/gil_trap.hpp"
 #include "runtime/python/lifecycle.hpp"
-#include "runtime/settings.hpp"
 
 namespace cuguard::gate {
 namespace {

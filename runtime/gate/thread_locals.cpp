@@ -4,9 +4,9 @@
 
 #include <absl/cleanup/cleanup.h>
 
+#include "runtime/base/locked.hpp"
 #include "runtime/gate/origins.hpp"
 #include "runtime/gate/shutdown.hpp"
-#include "runtime/locked.hpp"
 #include "runtime/python/lifecycle.hpp"
 
 namespace cuguard::gate {

@@ -6,12 +6,12 @@
 #include <atomic>
 #include <utility>
 
+#include "runtime/base/locked.hpp"
+#include "runtime/base/settings.hpp"
 #include "runtime/gate/callback.hpp"
 #include "runtime/gate/gate.hpp"
-#include "runtime/locked.hpp"
 #include "runtime/managed/host_functions.hpp"
 #include "runtime/report/report.hpp"
-#include "runtime/settings.hpp"
 
 namespace cuguard::gate {
 namespace {

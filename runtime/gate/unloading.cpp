@@ -3,12 +3,12 @@
 #include <algorithm>
 #include <new>
 
+#include "runtime/base/os/process.hpp"
+#include "runtime/base/process_state.hpp"
+#include "runtime/base/settings.hpp"
 #include "runtime/gate/activity.hpp"
 #include "runtime/gate/findings.hpp"
-#include "runtime/os/process.hpp"
-#include "runtime/process_state.hpp"
 #include "runtime/python/lifecycle.hpp"
-#include "runtime/settings.hpp"
 
 namespace cuguard::gate {
 namespace {
@@ -33,7 +33,7 @@ void wait_for_callbacks_of(const Origin& origin) {
 }
 
 // Two threads can each find the same library missing.
-bool claim_for_closing(Origin& origin, const Moment& closed) {
+bool claim_for_closing(Origin& origin, const CallSite& closed) {
   if (origin.has_closer.exchange(true)) return false;
   origin.closed = closed;
   return true;
@@ -52,7 +52,7 @@ Unloading::Unloading() : outermost_(on_this_thread == nullptr) {
   on_this_thread = this;
   const os::KeepLastError keep;
   try {
-    if (has_callees()) closed_ = Moment::now();
+    if (has_callees()) closed_ = CallSite::now();
   } catch (const std::bad_alloc&) {  // NOLINT(bugprone-empty-catch): a report will lack this stack
   }
 }

@@ -35,7 +35,7 @@ class Unloading {
  private:
   bool outermost_ = false;
   int allowances_ = 0;
-  Moment closed_;
+  CallSite closed_;
   std::vector<Origin*> leaving_;
 };
 

@@ -6,15 +6,15 @@
 #include <new>
 #include <utility>
 
+#include "runtime/base/os/pause.hpp"
+#include "runtime/base/os/process.hpp"
+#include "runtime/base/process_state.hpp"
+#include "runtime/base/settings.hpp"
 #include "runtime/gate/activity.hpp"
 #include "runtime/gate/findings.hpp"
 #include "runtime/gate/gate.hpp"
 #include "runtime/gate/origins.hpp"
 #include "runtime/gate/unloading.hpp"
-#include "runtime/os/pause.hpp"
-#include "runtime/os/process.hpp"
-#include "runtime/process_state.hpp"
-#include "runtime/settings.hpp"
 
 namespace cuguard::gate {
 namespace {
@@ -90,8 +90,8 @@ DriverWait::DriverWait(const char* call_name, std::uintptr_t stream) {
   try {
     auto& waits = process_state<DriverWaits>();
     auto& watchdog = process_state<Watchdog>();
-    activity_ = waits.begin(call_name,
-                            {nullptr, Moment::remember().stack, stream, holds_interpreter_lock()});
+    activity_ = waits.begin(
+        call_name, {nullptr, CallSite::remember().stack, stream, holds_interpreter_lock()});
     if (watchdog.running || watchdog.running.exchange(true)) return;
     const os::KeepLastError keep;
     os::start_thread("cuguard-watch", [&watchdog, &waits] { watch(watchdog, waits); });

@@ -2,12 +2,12 @@
 
 #include <fmt/core.h>
 
+#include "runtime/base/settings.hpp"
 #include "runtime/calls/contexts.hpp"
 #include "runtime/driver.hpp"
 #include "runtime/managed/faults.hpp"
 #include "runtime/managed/model.hpp"
-#include "runtime/os/symbols.hpp"
-#include "runtime/settings.hpp"
+#include "runtime/stacks/symbols.hpp"
 
 namespace cuguard::managed {
 namespace {
@@ -71,8 +71,8 @@ std::optional<FaultVerdict> AccessInquiry::examine() {
   Finding finding{Check::managed_access_while_busy};
   std::optional<Launch> launch;
   std::string stream;
-  Moment destroyed;
-  Moment allocated;
+  CallSite destroyed;
+  CallSite allocated;
   {
     const Locked<Model> model;
     Allocation* allocation = model->find(access_.fault.address);
@@ -99,8 +99,8 @@ std::optional<FaultVerdict> AccessInquiry::examine() {
       launch ? fmt::format(" while {} on {} was not synchronized", describe(*launch), stream)
              : " while the GPU was held by work that cuguard did not see";
   if (destroyed) finding.message += "; destroying that stream did not synchronize it";
-  finding.stacks = {{"accessed", access_.stack.to_moment()},
-                    {"launched", launch ? launch->moment : Moment{}},
+  finding.stacks = {{"accessed", access_.stack.to_call_site()},
+                    {"launched", launch ? launch->site : CallSite{}},
                     {"destroyed", destroyed},
                     {"allocated", allocated}};
   finding_ = std::move(finding);

@@ -3,10 +3,10 @@
 
 #include <optional>
 
+#include "runtime/base/os/faults.hpp"
 #include "runtime/calls/patience.hpp"
-#include "runtime/os/faults.hpp"
-#include "runtime/report/fault_stack.hpp"
 #include "runtime/report/report.hpp"
+#include "runtime/stacks/fault_stack.hpp"
 
 namespace cuguard::managed {
 
@@ -41,7 +41,7 @@ class AccessInquiry {
   const Access& access_;
   std::optional<Finding> finding_;
   bool follows_the_rules_ = true;
-  Patience patience_{access_.holds_interpreter_lock};
+  BoundedWait patience_{access_.holds_interpreter_lock};
 };
 
 }  // namespace cuguard::managed

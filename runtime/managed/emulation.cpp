@@ -1,9 +1,9 @@
 #include "runtime/managed/emulation.hpp"
 
 #include "runtime/attention.hpp"
+#include "runtime/base/settings.hpp"
 #include "runtime/driver.hpp"
 #include "runtime/managed/model.hpp"
-#include "runtime/settings.hpp"
 
 namespace cuguard {
 

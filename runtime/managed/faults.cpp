@@ -2,15 +2,15 @@
 
 #include <list>
 
+#include "runtime/base/locked.hpp"
+#include "runtime/base/os/pause.hpp"
+#include "runtime/base/os/process.hpp"
+#include "runtime/base/os/threads.hpp"
+#include "runtime/base/process_state.hpp"
+#include "runtime/base/settings.hpp"
 #include "runtime/gate/gate.hpp"
-#include "runtime/locked.hpp"
 #include "runtime/managed/access.hpp"
 #include "runtime/managed/address_ranges.hpp"
-#include "runtime/os/pause.hpp"
-#include "runtime/os/process.hpp"
-#include "runtime/os/threads.hpp"
-#include "runtime/process_state.hpp"
-#include "runtime/settings.hpp"
 
 namespace cuguard::managed {
 namespace {

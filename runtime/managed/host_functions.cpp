@@ -13,12 +13,12 @@ constinit thread_local bool in_host_function = false;
 
 HostFunction::HostFunction(Call& call) {
   if (!attention::on(attention::ordering_streams)) return;
-  const Moment& moment = call.moment();
+  const CallSite& site = call.site();
   with_running_timeline(call.stream(), [&](Model& model, Timeline& timeline) {
     model.timelines.add_implicit_waits(timeline);
     earlier_work_ = model.timelines.end_of(timeline);
     number_ = model.timelines.add_host_function(timeline);
-    timeline.last_operation = moment;
+    timeline.last_operation = site;
     timeline_ = timeline.id;
   });
 }

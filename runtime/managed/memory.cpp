@@ -3,6 +3,8 @@
 #include <system_error>
 
 #include "runtime/attention.hpp"
+#include "runtime/base/os/pages.hpp"
+#include "runtime/base/settings.hpp"
 #include "runtime/calls/contexts.hpp"
 #include "runtime/calls/intercept.hpp"
 #include "runtime/capture/cleanup.hpp"
@@ -11,8 +13,6 @@
 #include "runtime/managed/faults.hpp"
 #include "runtime/managed/streams.hpp"
 #include "runtime/managed/with_timeline.hpp"
-#include "runtime/os/pages.hpp"
-#include "runtime/settings.hpp"
 
 namespace cuguard::handlers {
 namespace {
@@ -89,7 +89,7 @@ CUresult allocate_managed(Call& call, CUdeviceptr* address, std::size_t size, un
     }
     Allocation allocation{.size = size,
                           .context = owner_of_memory(facts),
-                          .allocated = call.moment(),
+                          .allocated = call.site(),
                           .initial_scope = static_cast<CUmemAttach_flags>(flags)};
     allocation.attachment = {allocation.initial_scope};
     const bool is_scope = flags == CU_MEM_ATTACH_GLOBAL || flags == CU_MEM_ATTACH_HOST;

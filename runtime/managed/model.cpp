@@ -1,6 +1,6 @@
 #include "runtime/managed/model.hpp"
 
-#include "runtime/os/pages.hpp"
+#include "runtime/base/os/pages.hpp"
 
 namespace cuguard::managed {
 

@@ -5,7 +5,7 @@
 #include <map>
 #include <unordered_set>
 
-#include "runtime/locked.hpp"
+#include "runtime/base/locked.hpp"
 #include "runtime/managed/address_ranges.hpp"
 #include "runtime/managed/graph_events.hpp"
 #include "runtime/managed/timelines.hpp"
@@ -23,7 +23,7 @@ struct Allocation {
   std::size_t size = 0;
   std::size_t mapped_size = 0;  // whole pages; 0 for real managed memory
   CUcontext context = nullptr;
-  Moment allocated;
+  CallSite allocated;
   CUmemAttach_flags initial_scope = CU_MEM_ATTACH_GLOBAL;
   Attachment attachment;
   // Attaching is stream-ordered: each waits for the work before it.

@@ -5,7 +5,7 @@
 
 namespace cuguard::managed {
 
-std::optional<Moment> unsynchronized_work(CUstream stream) {
+std::optional<CallSite> unsynchronized_work(CUstream stream) {
   const Locked<Model> model;
   const Timeline* timeline = model->timelines.timeline_of(key_of(stream), nullptr);
   if (timeline == nullptr || timeline->proven == timeline->issued) return std::nullopt;
@@ -23,8 +23,8 @@ void accept(const Clock& proof) {
   if (!proof.empty()) ChangingModel()->timelines.prove(proof);
 }
 
-void stream_destroyed(CUstream stream, const Moment& moment) {
-  ChangingModel()->timelines.stream_destroyed(key_of(stream), moment);
+void stream_destroyed(CUstream stream, const CallSite& site) {
+  ChangingModel()->timelines.stream_destroyed(key_of(stream), site);
 }
 
 void context_ended(CUcontext context) {

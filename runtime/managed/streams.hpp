@@ -9,12 +9,12 @@
 namespace cuguard::managed {
 
 // The stream's latest operation, unless the host has proof that it is done.
-std::optional<Moment> unsynchronized_work(CUstream stream);
+std::optional<CallSite> unsynchronized_work(CUstream stream);
 // Take the proof before waiting for the stream, and have it accepted if the wait succeeds.
 Clock proof_for(CUstream stream);
 void accept(const Clock& proof);
 
-void stream_destroyed(CUstream stream, const Moment& moment);
+void stream_destroyed(CUstream stream, const CallSite& site);
 void context_ended(CUcontext context);
 // The kernels that were launched can no longer be asked for their names.
 void code_is_unloading();

@@ -57,11 +57,11 @@ void Timelines::on_proof(OrderedStream& stream) {
   if (timeline.destroyed && timeline.proven == timeline.issued) remove(timeline);
 }
 
-void Timelines::stream_destroyed(StreamKey key, const Moment& moment) {
+void Timelines::stream_destroyed(StreamKey key, const CallSite& site) {
   Timeline* timeline = timeline_of(key, nullptr);
   if (timeline == nullptr) return;
   by_stream_.erase({key, nullptr});
-  timeline->destroyed = moment;
+  timeline->destroyed = site;
   if (timeline->proven == timeline->issued) return remove(*timeline);
   destroyed_.insert(timeline->id);
   if (destroyed_.size() > most_destroyed_streams) remove(*find(*destroyed_.begin()));

@@ -14,7 +14,7 @@ namespace cuguard::managed {
 struct Launch {
   const char* call = "";
   CUfunction kernel = nullptr;
-  Moment moment;
+  CallSite site;
 };
 
 struct Timeline : OrderedStream {
@@ -30,8 +30,8 @@ struct Timeline : OrderedStream {
   CUstream stream = nullptr;
   std::uint32_t number = 0;
   bool on_limited_device = false;
-  Moment destroyed;
-  Moment last_operation;
+  CallSite destroyed;
+  CallSite last_operation;
   std::deque<Batch> batches;  // unproven
 
   // For healing: an event that was recorded after that operation.
@@ -49,7 +49,7 @@ class Timelines : public StreamOrder {
   Timeline* timeline_of(StreamId id) const { return static_cast<Timeline*>(find(id)); }
   Timeline& add_timeline(StreamKey key, CUcontext context, std::unique_ptr<Timeline> timeline);
   void for_each_unproven(absl::FunctionRef<void(Timeline&)> visit) const;
-  void stream_destroyed(StreamKey key, const Moment& moment);
+  void stream_destroyed(StreamKey key, const CallSite& site);
   void context_ended(CUcontext context);
 
   // Makes the operation that was added last one that holds the GPU.

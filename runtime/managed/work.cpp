@@ -1,9 +1,9 @@
 #include "runtime/managed/work.hpp"
 
+#include "runtime/base/settings.hpp"
 #include "runtime/driver.hpp"
 #include "runtime/managed/faults.hpp"
 #include "runtime/managed/with_timeline.hpp"
-#include "runtime/settings.hpp"
 
 namespace cuguard::managed {
 namespace {
@@ -45,9 +45,9 @@ void add_to_stream(Call& call, CUstream stream, Add add) {
   if (is_captured(stream)) return;
   // A real device may count work as busy that the rules do not, and healing must be able to wait.
   if (settings().managed_fault == ManagedFault::heal) record_tail(stream);
-  const Moment& moment = call.moment();
+  const CallSite& site = call.site();
   with_timeline(stream, [&](Model& model, Timeline& timeline) {
-    timeline.last_operation = moment;
+    timeline.last_operation = site;
     add(model, timeline);
     timeline.tail_number = timeline.issued;
   });

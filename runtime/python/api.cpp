@@ -5,8 +5,8 @@
 #include <memory>
 #include <string_view>
 
-#include "runtime/os/modules.hpp"
-#include "runtime/os/process.hpp"
+#include "runtime/base/os/modules.hpp"
+#include "runtime/base/os/process.hpp"
 #include "runtime/python/frames.hpp"
 
 namespace cuguard::python {

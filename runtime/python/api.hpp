@@ -4,8 +4,7 @@
 #include <atomic>
 #include <cstddef>
 
-#include "runtime/os/modules.hpp"
-#include "runtime/os/unwind.hpp"
+#include "runtime/base/os/modules.hpp"
 #include "runtime/python/layout.hpp"
 
 namespace cuguard::python {

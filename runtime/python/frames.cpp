@@ -3,7 +3,7 @@
 #include <cstring>
 #include <thread>
 
-#include "runtime/os/threads.hpp"
+#include "runtime/base/os/threads.hpp"
 #include "runtime/python/lifecycle.hpp"
 #include "runtime/python/lines.hpp"
 

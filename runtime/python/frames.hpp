@@ -8,8 +8,8 @@
 #include <cstdint>
 #include <span>
 
+#include "runtime/base/word_hash.hpp"
 #include "runtime/python/api.hpp"
-#include "runtime/word_hash.hpp"
 
 namespace cuguard::python {
 

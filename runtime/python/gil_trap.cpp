@@ -6,7 +6,7 @@
 
 #include <absl/cleanup/cleanup.h>
 
-#include "runtime/os/imports.hpp"
+#include "runtime/base/os/imports.hpp"
 #include "runtime/python/lifecycle.hpp"
 
 namespace cuguard::python {

@@ -4,7 +4,7 @@
 
 #include <absl/functional/function_ref.h>
 
-#include "runtime/os/modules.hpp"
+#include "runtime/base/os/modules.hpp"
 #include "runtime/python/api.hpp"
 
 namespace cuguard::python {

@@ -3,8 +3,8 @@
 #include <algorithm>
 #include <array>
 
-#include "runtime/os/imports.hpp"
-#include "runtime/os/peek.hpp"
+#include "runtime/base/os/imports.hpp"
+#include "runtime/base/os/peek.hpp"
 
 namespace cuguard::python {
 namespace {

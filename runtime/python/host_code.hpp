@@ -1,7 +1,7 @@
 // Tells which of the host's code is Python's.
 #pragma once
 
-#include "runtime/os/modules.hpp"
+#include "runtime/base/os/modules.hpp"
 
 namespace cuguard::python {
 

@@ -2,7 +2,7 @@
 
 #include <initializer_list>
 
-#include "runtime/os/process.hpp"
+#include "runtime/base/os/process.hpp"
 #include "runtime/python/frames.hpp"
 
 namespace cuguard::python {

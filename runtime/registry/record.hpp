@@ -8,7 +8,7 @@
 #include <variant>
 
 #include "runtime/cuda.hpp"
-#include "runtime/report/moment.hpp"
+#include "runtime/stacks/call_site.hpp"
 
 namespace cuguard {
 
@@ -51,7 +51,7 @@ struct Ref {
 };
 
 struct Death {
-  Moment moment;
+  CallSite site;
   const char* call = "";
   // How a handle that the host did not name came to be freed: "with its context".
   const char* circumstance = nullptr;
@@ -122,7 +122,7 @@ struct Record {
   Record* next_sibling = nullptr;
   Record* previous_sibling = nullptr;
 
-  Moment created;
+  CallSite created;
   Death death;
   std::variant<std::monostate, StreamState, EventState, GraphState, UserObjectState, ContextState,
                BranchState, ShellState>

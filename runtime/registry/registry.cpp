@@ -64,7 +64,7 @@ void Registry::add_branch(Record& context, const void* handle) {
   attach(branch, context);
 }
 
-Record& Registry::add(Kind kind, void* handle, Record* owner, const Moment& created) {
+Record& Registry::add(Kind kind, void* handle, Record* owner, const CallSite& created) {
   Shard& shard = only_ != nullptr ? *only_ : shards_.claim(handle);
   if (Record* older = shard.find(kind, handle); older == nullptr) {
     // A fresh address.
@@ -84,7 +84,7 @@ Record& Registry::add(Kind kind, void* handle, Record* owner, const Moment& crea
   return record;
 }
 
-Record& Registry::sight(Kind kind, void* handle, Record& owner, const Moment& seen) {
+Record& Registry::sight(Kind kind, void* handle, Record& owner, const CallSite& seen) {
   Record* known = find_live(kind, handle);
   if (known != nullptr && known->owner == &owner) return *known;
   Record& record = add(kind, handle, &owner, seen);

@@ -29,10 +29,10 @@ class Registry {
   Record* find_live(Kind kind, const void* handle) const;
 
   // The driver has just created `handle`.
-  Record& add(Kind kind, void* handle, Record* owner, const Moment& created);
+  Record& add(Kind kind, void* handle, Record* owner, const CallSite& created);
   // The driver has handed out `handle` as belonging to `owner`: the known record only if it is
   // live under that very owner, and otherwise a new one.
-  Record& sight(Kind kind, void* handle, Record& owner, const Moment& seen);
+  Record& sight(Kind kind, void* handle, Record& owner, const CallSite& seen);
   void change_owner(Record& record, Record& owner);
 
   // The branch of a context that would own `handle`. Adding one needs every lock.

@@ -6,7 +6,7 @@
 #include <deque>
 #include <vector>
 
-#include "runtime/locked.hpp"
+#include "runtime/base/locked.hpp"
 #include "runtime/registry/dead_filter.hpp"
 #include "runtime/registry/record.hpp"
 

@@ -3,9 +3,9 @@
 #include <algorithm>
 
 #include "policy/text.hpp"
-#include "runtime/os/process.hpp"
-#include "runtime/process_state.hpp"
-#include "runtime/report/stack_store.hpp"
+#include "runtime/base/os/process.hpp"
+#include "runtime/base/process_state.hpp"
+#include "runtime/stacks/stack_depot.hpp"
 
 namespace cuguard {
 namespace {
@@ -39,9 +39,9 @@ void drop_foreign_call_glue(std::vector<FrameRecord>& frames) {
   });
 }
 
-StackRecord describe(const LabelledMoment& labelled, os::Symbolizer& symbolizer) {
-  StackRecord record{.label = labelled.label, .tid = labelled.moment.tid};
-  const StoredStack* stack = process_state<StackStore>().find(labelled.moment.stack);
+StackRecord describe(const LabelledSite& labelled, os::Symbolizer& symbolizer) {
+  StackRecord record{.label = labelled.label, .tid = labelled.site.tid};
+  const StoredStack* stack = process_state<StackDepot>().find(labelled.site.stack);
   if (stack == nullptr) return record;
   record.test = stack->test;
   for (const StoredFrame* frame : stack->frames) {
@@ -72,8 +72,8 @@ FindingRecord describe(const Finding& finding, Severity severity, os::Symbolizer
                        .message = finding.message,
                        .fix = std::string(spec.fix),
                        .pid = os::process_id()};
-  for (const LabelledMoment& labelled : finding.stacks) {
-    if (labelled.moment) record.stacks.push_back(describe(labelled, symbolizer));
+  for (const LabelledSite& labelled : finding.stacks) {
+    if (labelled.site) record.stacks.push_back(describe(labelled, symbolizer));
   }
   const bool has_thread = !record.stacks.empty() && record.stacks[0].tid != 0;
   record.tid = has_thread ? record.stacks[0].tid : os::thread_id();

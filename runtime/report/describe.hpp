@@ -1,8 +1,8 @@
 #pragma once
 
 #include "policy/log_record.hpp"
-#include "runtime/os/symbols.hpp"
 #include "runtime/report/report.hpp"
+#include "runtime/stacks/symbols.hpp"
 
 namespace cuguard {
 

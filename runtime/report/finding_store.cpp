@@ -5,11 +5,11 @@
 #include <fmt/format.h>
 
 #include "policy/text.hpp"
-#include "runtime/os/files.hpp"
-#include "runtime/os/process.hpp"
+#include "runtime/base/os/files.hpp"
+#include "runtime/base/os/process.hpp"
+#include "runtime/base/settings.hpp"
 #include "runtime/report/describe.hpp"
 #include "runtime/report/log.hpp"
-#include "runtime/settings.hpp"
 
 namespace cuguard {
 namespace {
@@ -54,7 +54,7 @@ void FindingStore::enter(const Finding& finding, Severity severity,
                          absl::FunctionRef<void()> counted) {
   std::vector<StackId> stacks;
   stacks.reserve(finding.stacks.size());
-  for (const LabelledMoment& labelled : finding.stacks) stacks.push_back(labelled.moment.stack);
+  for (const LabelledSite& labelled : finding.stacks) stacks.push_back(labelled.site.stack);
   Occurrence occurrence{finding.check, severity, std::move(stacks)};
 
   const std::lock_guard lock(mutex_);

@@ -7,9 +7,9 @@
 #include <vector>
 
 #include "policy/suppressions.hpp"
-#include "runtime/locked.hpp"
-#include "runtime/os/symbols.hpp"
+#include "runtime/base/locked.hpp"
 #include "runtime/report/report.hpp"
+#include "runtime/stacks/symbols.hpp"
 
 namespace cuguard {
 

@@ -6,11 +6,11 @@
 
 #include "policy/log_path.hpp"
 #include "policy/text.hpp"
-#include "runtime/os/environment.hpp"
-#include "runtime/os/files.hpp"
-#include "runtime/os/process.hpp"
-#include "runtime/process_state.hpp"
-#include "runtime/settings.hpp"
+#include "runtime/base/os/environment.hpp"
+#include "runtime/base/os/files.hpp"
+#include "runtime/base/os/process.hpp"
+#include "runtime/base/process_state.hpp"
+#include "runtime/base/settings.hpp"
 
 namespace cuguard {
 namespace {

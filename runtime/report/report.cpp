@@ -7,16 +7,16 @@
 #include <fmt/format.h>
 
 #include "policy/run_state.hpp"
-#include "runtime/os/environment.hpp"
-#include "runtime/os/exit.hpp"
-#include "runtime/os/files.hpp"
-#include "runtime/os/threads.hpp"
-#include "runtime/os/unwind.hpp"
-#include "runtime/process_state.hpp"
+#include "runtime/base/os/environment.hpp"
+#include "runtime/base/os/exit.hpp"
+#include "runtime/base/os/files.hpp"
+#include "runtime/base/os/threads.hpp"
+#include "runtime/base/process_state.hpp"
+#include "runtime/base/settings.hpp"
 #include "runtime/python/frames.hpp"
 #include "runtime/report/finding_store.hpp"
 #include "runtime/report/log.hpp"
-#include "runtime/settings.hpp"
+#include "runtime/stacks/unwind.hpp"
 
 namespace cuguard {
 namespace {
@@ -140,7 +140,7 @@ void report_stop(const char* reason) try {
 } catch (const std::bad_alloc&) {  // NOLINT(bugprone-empty-catch): Windows needs memory for a path
 }
 
-std::string time_since(const Moment& earlier) {
+std::string time_since(const CallSite& earlier) {
   const std::uint64_t now = os::coarse_nanoseconds();
   const std::uint64_t milliseconds = (now - std::min(now, earlier.nanoseconds)) / 1'000'000;
   if (milliseconds < 10) return "a few ms";  // the clock's step

@@ -9,13 +9,13 @@
 #include <vector>
 
 #include "policy/checks.hpp"
-#include "runtime/report/moment.hpp"
+#include "runtime/stacks/call_site.hpp"
 
 namespace cuguard {
 
-struct LabelledMoment {
+struct LabelledSite {
   std::string label;  // "used", "destroyed", "created"
-  Moment moment;      // left out of the report when empty
+  CallSite site;      // left out of the report when empty
 };
 
 struct Finding {
@@ -23,7 +23,7 @@ struct Finding {
   std::string message;
   std::string action;
   // The first is the place: a check is printed once for each place, and counted after that.
-  std::vector<LabelledMoment> stacks;
+  std::vector<LabelledSite> stacks;
   std::optional<Severity> severity;  // when not the check's own
 };
 
@@ -38,7 +38,7 @@ void report_trouble(std::string_view message);
 void report_stop(const char* reason);
 
 // "a few ms", "40 ms", "1.2 s": the time since `earlier`.
-std::string time_since(const Moment& earlier);
+std::string time_since(const CallSite& earlier);
 
 struct CallCount {
   std::string_view name;

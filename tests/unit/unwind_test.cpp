@@ -1,5 +1,5 @@
 // The stacks that libunwind takes must agree with libgcc's, through every shape of frame.
-#include "runtime/os/unwind.hpp"
+#include "runtime/stacks/unwind.hpp"
 
 #include <unwind.h>
 
@@ -10,7 +10,7 @@
 #include <thread>
 #include <vector>
 
-#include "runtime/os/linux/module_list.hpp"
+#include "runtime/base/os/linux/module_list.hpp"
 #include "tests/unit/catch.hpp"
 
 namespace cuguard::os {
@@ -22,8 +22,8 @@ using Stack = std::vector<std::uintptr_t>;
                                    AddressRange boundary = {}) {
   update_module_list();
   Stack stack(depth);
-  Trail trail;
-  stack.resize(unwind(stack, hidden, boundary, trail));
+  StackFingerprint fingerprint;
+  stack.resize(unwind(stack, hidden, boundary, fingerprint));
   return stack;
 }
 

@@ -1,4 +1,4 @@
-#include "runtime/word_cache.hpp"
+#include "runtime/base/word_cache.hpp"
 
 #include <thread>
 

@@ -4,7 +4,7 @@
 #include <csignal>
 #include <cstring>
 
-#include "runtime/os/faults.hpp"
+#include "runtime/base/os/faults.hpp"
 #include "tests/unit/catch.hpp"
 
 namespace cuguard::os {

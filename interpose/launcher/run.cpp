@@ -1,0 +1,106 @@
+// cuguard run
+#include <fstream>
+#include <random>
+
+#include "interpose/launcher/commands.hpp"
+#include "interpose/launcher/installation.hpp"
+#include "interpose/launcher/system.hpp"
+#include "interpose/launcher/temporary_folder.hpp"
+#include "policy/log_path.hpp"
+#include "policy/run_state.hpp"
+#include "policy/utf8_path.hpp"
+
+namespace cuguard::launcher {
+namespace {
+namespace fs = std::filesystem;
+
+std::string absolute_log_pattern(std::string pattern) {
+  // A leading variable may hold the folder, which it can do only for as long as it leads. One that
+  // only the program will set counts as a name.
+  if (pattern.starts_with("%q{")) {
+    const std::size_t length = pattern.find('}') + 1;
+    const fs::path value =
+        utf8_path(expand_log_path(pattern.substr(0, length), 0, os::environment()).path);
+    if (value.is_absolute()) return pattern;
+    if (value.has_parent_path() || value == "..") {
+      pattern.replace(0, length, literal_log_pattern(value));
+    }
+  }
+  return (utf8_path(literal_log_pattern(fs::current_path())) / utf8_path(pattern)).string();
+}
+
+// Each process resolves a relative path by itself, and may have changed folder by then.
+void make_paths_absolute(const Settings& settings) {
+  if (!settings.suppressions.empty()) {
+    export_setting("--suppressions", fs::absolute(utf8_path(settings.suppressions)).string());
+  }
+  if (!settings.log_file.empty() && !utf8_path(settings.log_file).is_absolute()) {
+    export_setting("--log-file", absolute_log_pattern(settings.log_file));
+  }
+}
+
+struct TreeResult {
+  os::Outcome outcome;
+  bool cuda_seen = false;
+  bool had_finding = false;
+};
+
+void touch(const fs::path& file) { std::ofstream(file, std::ios::app).close(); }
+
+// A process that changes its user must still reach the marks, and a stranger must not guess where.
+fs::path make_folder_for_marks(const fs::path& parent) {
+  std::random_device random;
+  fs::path marks = parent / (std::to_string(random()) + '-' + std::to_string(random()));
+  fs::create_directory(marks);
+  fs::permissions(marks, fs::perms::all);
+  fs::permissions(parent, fs::perms::group_exec | fs::perms::others_exec, fs::perm_options::add);
+  return marks;
+}
+
+TreeResult watch_tree(const os::Command& command) {
+  const auto enclosing = os::variable(run_state::variable);
+  const TemporaryFolder temporary;
+  const fs::path marks = make_folder_for_marks(temporary.path());
+  // Whatever sweeps a mark away takes this older file too, even if it leaves the folders.
+  const fs::path canary = marks / "started";
+  touch(canary);
+  os::set_variable(run_state::variable, marks.string());
+
+  const os::Outcome outcome = os::supervise(command);
+  const auto collect = [&](const char* mark) {
+    const bool made = fs::exists(marks / mark);
+    // A `cuguard run` around this one is owed the same marks.
+    if (made && enclosing) touch(utf8_path(*enclosing) / mark);
+    return made;
+  };
+  const TreeResult result{outcome, collect(run_state::cuda_seen), collect(run_state::finding)};
+  if (outcome.succeeded() && !fs::exists(canary)) {
+    throw os::Failure("cannot tell what was found: the files in " + temporary.path().string() +
+                      " were removed; give the program a temporary folder of its own");
+  }
+  return result;
+}
+
+}  // namespace
+
+void run(const os::Command& command, bool require_cuda) {
+  // Bad variables are named by the library, in the log.
+  const Settings settings = parse_settings(os::environment()).settings;
+  make_paths_absolute(settings);
+  os::inject_into_programs(find_library());
+  if (const auto obstacle = os::obstacle_to_injection(command[0])) {
+    complain("'" + command[0] + "' runs unguarded: " + *obstacle + ", so it cannot be preloaded");
+  }
+  if (!require_cuda && !settings.error_exitcode) os::become(command);
+
+  // A child that took this status itself would look like a failure to its own parent.
+  if (settings.error_exitcode) export_setting("--error-exitcode", std::nullopt);
+  const TreeResult result = watch_tree(command);
+  const bool cuda_missing = require_cuda && !result.cuda_seen;
+  if (cuda_missing) complain("--require-cuda: no CUDA call was seen in '" + command[0] + "'");
+  if (!result.outcome.succeeded()) os::end_like(result.outcome);
+  if (cuda_missing) os::end_like({.status = os::Failure::own});
+  os::end_like({.status = result.had_finding ? settings.error_exitcode.value_or(0) : 0});
+}
+
+}  // namespace cuguard::launcher

@@ -1,0 +1,102 @@
+#include "interpose/launcher/system.hpp"
+
+#include <fmt/format.h>
+#include <random>
+#include <stdexcept>
+
+#include "interpose/launcher/windows/command_line.hpp"
+#include "interpose/launcher/windows/console.hpp"
+#include "runtime/base/os/windows/pe.hpp"
+#include "runtime/base/os/windows/variables.hpp"
+
+extern "C" NTSYSAPI NTSTATUS NTAPI RtlGetVersion(OSVERSIONINFOW*);
+
+namespace cuguard::launcher::os {
+namespace fs = std::filesystem;
+namespace windows = cuguard::os;
+
+namespace {
+
+// Windows' shells leave wildcards to the program. A word that matches no file stays as it is.
+void add_matches(const std::string& word, std::vector<std::string>& matches) {
+  const fs::path pattern = windows::to_wide(word);
+  WIN32_FIND_DATAW file;
+  const bool is_wild = !word.starts_with('-') && word.find_first_of("*?") != word.npos;
+  HANDLE search = is_wild ? FindFirstFileW(pattern.c_str(), &file) : INVALID_HANDLE_VALUE;
+  if (search == INVALID_HANDLE_VALUE) return matches.push_back(word);
+  const std::size_t earlier_matches = matches.size();
+  do {
+    if ((file.dwFileAttributes & FILE_ATTRIBUTE_DIRECTORY) != 0) continue;
+    matches.push_back((pattern.parent_path() / file.cFileName).string());
+  } while (FindNextFileW(search, &file) != FALSE);
+  FindClose(search);
+  if (matches.size() == earlier_matches) matches.push_back(word);
+}
+
+}  // namespace
+
+const char* const library_file_name = "cuguard.dll";
+const char* const executable_suffix = ".exe";
+const char* const look_up_function_name = "GetProcAddress";
+
+fs::path own_executable() { return windows::file_name_of(nullptr); }
+
+// Those of main have lost whatever the system's code page lacks.
+std::vector<std::string> arguments(int, char**) {
+  use_utf8_streams();
+  std::vector<std::string> texts;
+  for (const Word& word : own_words()) {
+    const bool may_name_logs = !texts.empty() && texts[0] == "report";
+    may_name_logs ? add_matches(word.text, texts) : texts.push_back(word.text);
+  }
+  return texts;
+}
+
+std::optional<std::string> variable(const std::string& name) {
+  return windows::read_variable(name);
+}
+
+void set_variable(const std::string& name, const std::optional<std::string>& value) {
+  const std::wstring text = windows::to_wide(value.value_or(""));
+  const bool done = SetEnvironmentVariableW(windows::to_wide(name).c_str(),
+                                            value ? text.c_str() : nullptr) != FALSE;
+  if (!done && value) throw std::system_error(windows::last_error(), "cannot set " + name);
+}
+
+std::vector<std::string> environment() { return windows::read_environment(); }
+
+// It inherits the permissions of the temporary folder, of which each user has their own.
+fs::path make_temporary_folder() {
+  for (std::random_device random;;) {
+    fs::path folder = fs::temp_directory_path() / fmt::format("cuguard-run-{:08x}", random());
+    if (fs::create_directory(folder)) return folder;
+  }
+}
+
+Platform platform() {
+  OSVERSIONINFOW version{.dwOSVersionInfoSize = sizeof version};
+  RtlGetVersion(&version);  // GetVersionEx answers as the program's manifest asks it to
+  return {"Windows",
+          fmt::format("version {}.{}.{}, x86_64", version.dwMajorVersion, version.dwMinorVersion,
+                      version.dwBuildNumber),
+          "install NVIDIA's driver, which puts nvcuda.dll in System32"};
+}
+
+Driver::Driver() : handle_(LoadLibraryA(windows::driver_file_name)) {
+  if (handle_ != nullptr) return;
+  const std::string cause = windows::last_error().message();
+  throw std::runtime_error(fmt::format("{}: {}", windows::driver_file_name, cause));
+}
+
+fs::path Driver::path() const { return windows::file_name_of(static_cast<HMODULE>(handle_)); }
+
+void* Driver::look_up(const char* name) const {
+  return reinterpret_cast<void*>(GetProcAddress(static_cast<HMODULE>(handle_), name));
+}
+
+// An import cannot be weak, so this reads the export table, as the loader does to bind one.
+void* Driver::linked_stream_destroy() const {
+  return windows::Image{reinterpret_cast<std::uintptr_t>(handle_)}.exported("cuStreamDestroy_v2");
+}
+
+}  // namespace cuguard::launcher::os

@@ -1,0 +1,31 @@
+// cuguard's own list of the loaded modules. Asking the loader means waiting for its lock, whose
+// holder may be running Python in a dl_iterate_phdr callback and waiting for the caller's GIL.
+#pragma once
+
+#include <link.h>
+
+#include <span>
+#include <vector>
+
+#include "runtime/base/os/imports.hpp"
+
+namespace cuguard::os {
+
+// Never freed, so that readers need no lock.
+struct ListedModule {
+  Module module;
+  std::span<const ElfW(Phdr)> segments;
+  std::atomic<const std::vector<Redirection>*> redirected_exports{nullptr};
+  std::atomic<ListedModule*> next{nullptr};
+};
+
+// Call it when the loader has just loaded or unloaded something.
+void update_module_list();
+
+// In load order. Unless the caller knows better, a module may be unmapped while it is looked at.
+ListedModule* find_listed_module(absl::FunctionRef<bool(const ListedModule&)> matches);
+
+// Whether module_of is right even after an unload that update_module_list was not told of.
+bool module_of_asks_the_loader();
+
+}  // namespace cuguard::os

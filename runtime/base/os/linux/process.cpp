@@ -1,0 +1,69 @@
+#include "runtime/base/os/process.hpp"
+
+#include <linux/futex.h>
+#include <pthread.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#include <absl/cleanup/cleanup.h>
+#include <cerrno>
+#include <csignal>
+#include <ctime>
+#include <thread>
+
+#include "runtime/base/race_detector.hpp"
+
+namespace cuguard::os {
+namespace {
+
+constinit thread_local std::uint32_t cached_thread_id = 0;
+
+[[gnu::constructor]] void forget_thread_id_after_fork() {
+  run_in_forked_child([] { cached_thread_id = 0; });
+}
+
+}  // namespace
+
+std::uint32_t process_id() { return static_cast<std::uint32_t>(getpid()); }
+
+std::uint32_t thread_id() {
+  if (cached_thread_id == 0) cached_thread_id = static_cast<std::uint32_t>(syscall(SYS_gettid));
+  return cached_thread_id;
+}
+
+std::uint64_t coarse_nanoseconds() {
+  timespec now{};
+  clock_gettime(CLOCK_MONOTONIC_COARSE, &now);
+  return static_cast<std::uint64_t>(now.tv_sec) * 1'000'000'000 + now.tv_nsec;
+}
+
+void run_in_forked_child(void (*function)()) { pthread_atfork(nullptr, nullptr, function); }
+
+void start_thread(const char* name, std::function<void()> body) {
+  // A thread inherits its creator's mask, so there is no instant at which it could take a signal.
+  sigset_t all;
+  sigset_t previous;
+  sigfillset(&all);
+  pthread_sigmask(SIG_SETMASK, &all, &previous);
+  const absl::Cleanup restore = [&] { pthread_sigmask(SIG_SETMASK, &previous, nullptr); };
+  std::thread([name, body = std::move(body)] {
+    pthread_setname_np(pthread_self(), name);
+    const HiddenFromRaceDetector hidden;
+    body();
+  }).detach();
+}
+
+void wait_for_change(const std::atomic<std::uint32_t>& word, std::uint32_t value,
+                     std::chrono::milliseconds limit) {
+  const timespec span{limit.count() / 1000, limit.count() % 1000 * 1'000'000};
+  syscall(SYS_futex, &word, FUTEX_WAIT_PRIVATE, value, &span);
+}
+
+void wake_waiters(const std::atomic<std::uint32_t>& word) {
+  syscall(SYS_futex, &word, FUTEX_WAKE_PRIVATE, INT32_MAX);
+}
+
+void KeepLastError::save() { errno_value_ = errno; }
+void KeepLastError::restore() const { errno = errno_value_; }
+
+}  // namespace cuguard::os

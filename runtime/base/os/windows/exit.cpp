@@ -1,0 +1,67 @@
+#include "runtime/base/os/exit.hpp"
+
+#include <fmt/format.h>
+#include <ranges>
+
+#include "runtime/base/locked.hpp"
+#include "runtime/base/os/windows/exit_handlers.hpp"
+#include "runtime/base/os/windows/inheritance.hpp"
+#include "runtime/base/os/windows/system.hpp"
+
+namespace cuguard::os {
+namespace {
+
+constexpr const char* ancestors = "ancestors";
+
+using Handler = int (*)(int);
+struct Handlers : std::vector<Handler> {};
+
+// An event that descendants set. The time in its name outlasts the reuse of the id.
+struct Mark {
+  std::string name =
+      fmt::format("Local\\cuguard-finding-{}-{}", GetCurrentProcessId(), GetTickCount64());
+  Handle event = own(CreateEventA(nullptr, FALSE, FALSE, name.c_str()));
+};
+
+Handler take_last_handler() {
+  const Locked<Handlers> handlers;
+  if (handlers->empty()) return nullptr;
+  const Handler last = handlers->back();
+  handlers->pop_back();
+  return last;
+}
+
+std::string_view own_ancestors() {
+  const char* names = inherited_value(ancestors);
+  return names != nullptr ? names : "";
+}
+
+}  // namespace
+
+void run_at_exit(int (*handler)(int status)) { Locked<Handlers>()->push_back(handler); }
+
+int run_exit_handlers(int status) {
+  while (const Handler handler = take_last_handler()) status = handler(status);
+  return status;
+}
+
+std::string ancestors_entry() {
+  return fmt::format("{}={} {}", ancestors, process_state<Mark>().name, own_ancestors());
+}
+
+// Every guarded ancestor is told. One that lacks the variable never asks.
+void tell_ancestors_of_finding(const char*) {
+  for (const auto name : std::views::split(own_ancestors(), ' ')) {
+    const std::string text(name.begin(), name.end());
+    if (const Handle event = own(OpenEventA(EVENT_MODIFY_STATE, FALSE, text.c_str()))) {
+      SetEvent(event.get());
+    }
+  }
+}
+
+bool take_marks_of_findings() {
+  const Mark* mark = existing_process_state<Mark>();
+  return mark != nullptr && WaitForSingleObject(mark->event.get(), 0) == WAIT_OBJECT_0;
+}
+
+}  // namespace cuguard::os

@@ -1,0 +1,89 @@
+#include "runtime/base/os/process.hpp"
+
+#include <cerrno>
+#include <ctime>
+
+#include "runtime/base/os/pause.hpp"
+#include "runtime/base/os/windows/busy_threads.hpp"
+#include "runtime/base/os/windows/system.hpp"
+
+namespace cuguard::os {
+namespace {
+
+constinit thread_local bool is_own_thread = false;
+
+// cuguard's own threads are busy except while they sleep.
+void rest(const auto& sleep) {
+  const KeepLastError keep;
+  if (is_own_thread) become_idle();
+  sleep();
+  if (is_own_thread) become_busy();
+}
+
+void* address_of(const std::atomic<std::uint32_t>& word) {
+  return const_cast<std::atomic<std::uint32_t>*>(&word);
+}
+
+}  // namespace
+
+std::uint32_t process_id() { return GetCurrentProcessId(); }
+
+std::uint32_t thread_id() { return GetCurrentThreadId(); }
+
+std::uint64_t coarse_nanoseconds() { return GetTickCount64() * 1'000'000; }
+
+void run_in_forked_child(void (*)()) {}
+
+void start_thread(const char*, std::function<void()> body) {
+  using Body = std::function<void()>;
+  const auto run = [](void* argument) noexcept -> DWORD {
+    is_own_thread = true;
+    become_busy();
+    (*std::unique_ptr<Body>(static_cast<Body*>(argument)))();
+    become_idle();
+    return 0;
+  };
+  auto argument = std::make_unique<Body>(std::move(body));
+  constexpr SIZE_T stack_size = 1 << 20;  // the host's default may be tiny
+  if (!own(CreateThread(nullptr, stack_size, run, argument.get(), STACK_SIZE_PARAM_IS_A_RESERVATION,
+                        nullptr))) {
+    throw std::system_error(last_error());
+  }
+  std::ignore = argument.release();
+}
+
+void wait_for_change(const std::atomic<std::uint32_t>& word, std::uint32_t value,
+                     std::chrono::milliseconds limit) {
+  rest([&] {
+    WaitOnAddress(address_of(word), &value, sizeof value, static_cast<DWORD>(limit.count()));
+  });
+}
+
+void wake_waiters(const std::atomic<std::uint32_t>& word) { WakeByAddressAll(address_of(word)); }
+
+void pause_for(std::chrono::microseconds duration) {
+  rest([&] {
+    // Sleep would round up to the scheduler's tick, which is usually 15.6 ms.
+    constexpr DWORD high_resolution = 2;
+    const Handle timer =
+        own(CreateWaitableTimerExW(nullptr, nullptr, high_resolution, TIMER_ALL_ACCESS));
+    const LARGE_INTEGER due{.QuadPart = -10 * duration.count()};
+    if (timer && SetWaitableTimer(timer.get(), &due, 0, nullptr, nullptr, FALSE) != FALSE) {
+      WaitForSingleObject(timer.get(), INFINITE);
+    } else {
+      Sleep(1);
+    }
+  });
+}
+
+void KeepLastError::save() {
+  system_error_ = GetLastError();
+  errno_value_ = errno;
+}
+
+void KeepLastError::restore() const {
+  errno = errno_value_;
+  SetLastError(system_error_);
+}
+
+}  // namespace cuguard::os

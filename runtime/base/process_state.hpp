@@ -1,0 +1,50 @@
+// State that is made on first use, is never destroyed, and starts afresh in a forked child.
+// Late calls are this product's subject, and a child may inherit a lock that nobody will release.
+#pragma once
+
+#include <atomic>
+#include <memory>
+
+#include "runtime/base/race_detector.hpp"
+
+namespace cuguard {
+namespace detail {
+
+struct StateSlot {
+  std::atomic<void*> state{nullptr};
+  StateSlot* next = nullptr;
+  std::atomic<bool> listed{false};
+};
+
+void clear_after_fork(StateSlot& slot);
+
+template <class State>
+inline constinit StateSlot slot_of{};
+
+template <class State>
+[[gnu::cold, gnu::noinline]] State& create_state() {
+  clear_after_fork(slot_of<State>);
+  const HiddenFromRaceDetector hidden;
+  auto fresh = std::make_unique<State>();
+  void* winner = nullptr;
+  if (slot_of<State>.state.compare_exchange_strong(winner, fresh.get())) return *fresh.release();
+  return *static_cast<State*>(winner);
+}
+
+}  // namespace detail
+
+// Null until process_state<State>() has been called in this process. Async-signal-safe.
+template <class State>
+State* existing_process_state() {
+  return static_cast<State*>(detail::slot_of<State>.state.load(std::memory_order_acquire));
+}
+
+// Racing threads may each construct a State and all but one discard theirs, so a constructor must
+// have no outside effect.
+template <class State>
+State& process_state() {
+  State* state = existing_process_state<State>();
+  return state != nullptr ? *state : detail::create_state<State>();
+}
+
+}  // namespace cuguard

@@ -1,0 +1,217 @@
+// libunwind walks this process as it would a remote one: every register, table and word of memory
+// comes through the accessors below. So a walk cannot fault, and takes no lock.
+#include "runtime/stacks/unwind.hpp"
+
+#include <libunwind.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#include <atomic>
+#include <cerrno>
+#include <cstring>
+#include <utility>
+
+#include "runtime/base/os/modules.hpp"
+#include "runtime/base/os/process.hpp"
+
+namespace cuguard::os {
+namespace {
+
+#if defined(__x86_64__)
+constexpr unw_regnum_t frame_pointer = UNW_X86_64_RBP, program_counter = UNW_X86_64_RIP;
+constexpr bool marks_frame_above_signal = true;
+constexpr unw_word_t signature_bits = 0;
+#elif defined(__aarch64__)
+constexpr unw_regnum_t frame_pointer = UNW_AARCH64_X29, program_counter = UNW_AARCH64_PC;
+constexpr bool marks_frame_above_signal = false;
+constexpr unw_word_t signature_bits = ~unw_word_t{0} << 48;  // of pointer authentication
+#endif
+
+// The kernel reads the new mask, and fails with EFAULT, before it rejects the operation.
+bool is_readable(std::uintptr_t address) {
+  constexpr int no_such_operation = -1;
+  return address != 0 &&
+         syscall(SYS_rt_sigprocmask, no_such_operation, address, nullptr, sizeof address) != 0 &&
+         errno != EFAULT;
+}
+
+class Walk {
+ public:
+  // Starts at the caller of `start`.
+  explicit Walk(const Frame& start)
+      : start_(start), has_frame_(unw_init_remote(&cursor_, address_space(), this) == 0) {}
+  ~Walk() { innermost_ = outer_; }
+  Walk(const Walk&) = delete;
+  Walk& operator=(const Walk&) = delete;
+
+  bool has_frame() const { return has_frame_; }
+  bool was_interrupted() const { return was_interrupted_; }
+  // Inside the instruction that was running, so that a call's own line is found.
+  std::uintptr_t address() { return value_of(UNW_REG_IP) - (has_returned_ ? 1 : 0); }
+
+  void step() {
+    const auto is_signal_frame = [&] { return unw_is_signal_frame(&cursor_) > 0; };
+    was_interrupted_ = !marks_frame_above_signal && is_signal_frame();
+    used_ = 0;
+    has_frame_ = unw_step(&cursor_) > 0 && value_of(UNW_REG_IP) != 0;
+    if (marks_frame_above_signal) was_interrupted_ = is_signal_frame();
+    has_returned_ = !was_interrupted_;
+  }
+
+  // The words of the stack that decide this frame. Most code keeps other things in the frame
+  // pointer, so that counts only when it points up the stack.
+  void add_to(StackFingerprint& fingerprint) {
+    const std::uintptr_t base = value_of(frame_pointer);
+    if (base - value_of(UNW_REG_SP) < StackFingerprint::reach) {
+      const std::uintptr_t slot = slot_of(frame_pointer);
+      fingerprint.add(slot != 0 ? slot : reinterpret_cast<std::uintptr_t>(start_.frame_address));
+    }
+    if (const std::uintptr_t slot = slot_of(UNW_REG_IP)) fingerprint.add(slot);
+  }
+
+  // For libunwind's few objects of one step, which it frees in reverse order.
+  static void* allocate(std::size_t size) {
+    Walk& walk = *innermost_;
+    if (walk.used_ + size > walk.arena_.size()) return nullptr;
+    return &walk.arena_[std::exchange(walk.used_, walk.used_ + size)];
+  }
+  static void free(void* object) {
+    innermost_->used_ = static_cast<std::byte*>(object) - innermost_->arena_.data();
+  }
+
+ private:
+  std::uintptr_t value_of(unw_regnum_t number) {
+    unw_word_t value = 0;
+    unw_get_reg(&cursor_, number, &value);
+    return number == UNW_REG_IP ? value & ~signature_bits : value;
+  }
+
+  std::uintptr_t slot_of(unw_regnum_t number) {
+    unw_save_loc_t place{};
+    unw_get_save_loc(&cursor_, number, &place);
+    return place.type == UNW_SLT_MEMORY ? place.u.addr : 0;
+  }
+
+  static int read_register(unw_addr_space_t, unw_regnum_t number, unw_word_t* value, int,
+                           void* walk) {
+    const Frame& start = static_cast<Walk*>(walk)->start_;
+    const auto returns_to = reinterpret_cast<unw_word_t>(start.return_address);
+    *value = number == program_counter || number == UNW_REG_IP ? returns_to - 1
+             : number == UNW_REG_SP    ? reinterpret_cast<unw_word_t>(start.caller_stack)
+             : number == frame_pointer ? *static_cast<const unw_word_t*>(start.frame_address)
+                                       : 0;
+    return 0;
+  }
+
+  [[gnu::no_sanitize("address", "thread")]] static int read_memory(unw_addr_space_t,
+                                                                   unw_word_t address,
+                                                                   unw_word_t* value, int,
+                                                                   void* self) {
+    constexpr std::uintptr_t smallest_page = 4096;
+    Walk& walk = *static_cast<Walk*>(self);
+    if (!walk.module_.contains(reinterpret_cast<void*>(address)) &&
+        !walk.readable_.contains(address)) {
+      if (!is_readable(address)) return -UNW_EINVAL;
+      const std::uintptr_t page = address & -smallest_page;
+      walk.readable_ = {page, page + smallest_page - sizeof *value + 1};
+    }
+    __builtin_memcpy(value, reinterpret_cast<void*>(address), sizeof *value);
+    return 0;
+  }
+
+  // Without unwind tables libunwind would guess at the frame; the stack ends there instead.
+  static int find_tables(unw_addr_space_t space, unw_word_t address, unw_proc_info_t* found,
+                         int with_rules, void* self) {
+    Module& module = static_cast<Walk*>(self)->module_;
+    const auto* code = reinterpret_cast<const void*>(address);
+    if (!module.contains(code)) module = module_of(code).value_or(Module{});
+    const int error = unw_get_proc_info_in_range(module.begin, module.end, module.unwind_index, 0,
+                                                 0, 0, space, address, found, with_rules, self);
+    return error == 0 ? 0 : -UNW_ESTOPUNWIND;
+  }
+
+  static unw_addr_space_t address_space() {
+    static constinit std::atomic<unw_addr_space_t> shared{nullptr};
+    unw_addr_space_t winner = shared;
+    if (winner != nullptr) return winner;
+    unw_accessors_t accessors{.find_proc_info = find_tables,
+                              .put_unwind_info = [](auto...) {},
+                              .get_dyn_info_list_addr = [](auto...) -> int { return -UNW_ENOINFO; },
+                              .access_mem = read_memory,
+                              .access_reg = read_register,
+                              .ptrauth_insn_mask = [](auto...) { return signature_bits; }};
+    unw_addr_space_t fresh = unw_create_addr_space(&accessors, 0);
+    if (fresh == nullptr) throw std::bad_alloc();
+    // Its cache has a lock, and whole stacks are cached anyway.
+    unw_set_caching_policy(fresh, UNW_CACHE_NONE);
+    if (shared.compare_exchange_strong(winner, fresh)) return fresh;
+    std::free(fresh);
+    return winner;
+  }
+
+  static inline constinit thread_local Walk* innermost_ = nullptr;
+
+  KeepLastError last_error_;
+  Walk* outer_ = std::exchange(innermost_, this);  // a signal handler may walk during a walk
+  Frame start_;
+  Module module_;
+  AddressRange readable_;
+  alignas(16) std::array<std::byte, 64 * UNW_TDEP_LAST_REG> arena_;
+  std::size_t used_ = 0;
+  unw_cursor_t cursor_;
+  bool has_frame_;
+  bool has_returned_ = false;
+  bool was_interrupted_ = false;
+};
+
+}  // namespace
+
+[[gnu::noinline]] std::size_t unwind(std::span<std::uintptr_t> frames, AddressRange hidden,
+                                     AddressRange boundary, StackFingerprint& fingerprint,
+                                     const Frame* start) {
+  if (frames.empty()) return 0;
+  std::size_t count = 0;
+  for (Walk walk(start != nullptr ? *start : this_frame()); walk.has_frame(); walk.step()) {
+    const std::uintptr_t address = walk.address();
+    walk.add_to(fingerprint);
+    if (hidden.contains(address)) continue;
+    if (boundary.contains(address)) break;
+    frames[count++] = address;
+    if (count == frames.size()) break;
+  }
+  return count;
+}
+
+[[gnu::noinline]] std::size_t unwind_interrupted(std::span<std::uintptr_t> frames,
+                                                 const void* instruction) {
+  const auto first = reinterpret_cast<std::uintptr_t>(instruction);
+  std::size_t count = 0;
+  for (Walk walk(this_frame()); walk.has_frame() && count < frames.size(); walk.step()) {
+    const bool starts = walk.was_interrupted() && walk.address() == first;
+    if (count != 0 || starts) frames[count++] = walk.address();
+  }
+  if (count == 0) frames[count++] = first;
+  return count;
+}
+
+[[gnu::noinline]] bool in_signal_handler() {
+  constexpr int most_frames = 4096;  // a corrupt stack may go round in a circle
+  Walk walk(this_frame());
+  for (int left = most_frames; left > 0 && walk.has_frame() && !walk.was_interrupted(); --left) {
+    walk.step();
+  }
+  return walk.was_interrupted();
+}
+
+}  // namespace cuguard::os
+
+// In place of libunwind's own pools, whose lock a signal handler or a forked child could find held.
+// A pool is opaque to its users, and here holds only the size of its objects.
+#define UNWI_POOL(step) UNW_PASTE(UNW_PASTE(_UI, UNW_TARGET), __mempool_##step)
+extern "C" {
+void UNWI_POOL(init)(std::size_t* pool, std::size_t size, std::size_t) {
+  *pool = (size + 15) & -16;
+}
+void* UNWI_POOL(alloc)(std::size_t* pool) { return cuguard::os::Walk::allocate(*pool); }
+void UNWI_POOL(free)(std::size_t*, void* object) { cuguard::os::Walk::free(object); }
+}

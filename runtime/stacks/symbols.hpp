@@ -1,0 +1,38 @@
+// Names for addresses. They are read from a module's file, so a module need not stay loaded.
+#pragma once
+
+#include <array>
+#include <compare>
+#include <cstdint>
+#include <map>
+#include <string>
+#include <vector>
+
+#include "policy/log_record.hpp"
+#include "runtime/base/os/modules.hpp"
+
+namespace cuguard::os {
+
+struct ModuleFile {
+  std::string path;                      // absolute
+  std::array<std::uint64_t, 4> stamp{};  // tells this file from a later one at the same path
+
+  auto operator<=>(const ModuleFile&) const = default;
+};
+
+ModuleFile file_of(const Module& module);
+
+// A name that is not mangled comes back as it is, and null as "".
+std::string demangle(const char* name);
+
+// For one thread at a time. It keeps what it has read of each file, and leaves none open.
+class Symbolizer {
+ public:
+  // One frame, or several where calls were inlined, innermost first. Functions are demangled.
+  std::vector<FrameRecord> frames_at(const ModuleFile& file, std::uint64_t offset);
+
+ private:
+  std::map<ModuleFile, void*> readers_;
+};
+
+}  // namespace cuguard::os

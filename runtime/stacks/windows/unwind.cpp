@@ -1,0 +1,63 @@
+#include "runtime/stacks/unwind.hpp"
+
+#include "runtime/base/os/process.hpp"
+#include "runtime/base/os/windows/interruption.hpp"
+
+namespace cuguard::os {
+namespace {
+
+// Goes on while `visit` returns true.
+void walk(CONTEXT& registers, const TEB& thread, const auto& visit) {
+  const auto& limits = reinterpret_cast<const NT_TIB&>(thread);
+  const AddressRange stack{reinterpret_cast<std::uintptr_t>(limits.StackLimit),
+                           reinterpret_cast<std::uintptr_t>(limits.StackBase)};
+  for (bool innermost = true; registers.Rip != 0; innermost = false) {
+    if (!visit(registers.Rip - (innermost ? 0 : 1)) || !stack.contains(registers.Rsp)) return;
+    const DWORD64 stack_pointer = registers.Rsp;
+    DWORD64 image = 0;
+    if (auto* function = RtlLookupFunctionEntry(registers.Rip, &image, nullptr)) {
+      void* handler_data = nullptr;
+      DWORD64 frame = 0;
+      RtlVirtualUnwind(UNW_FLAG_NHANDLER, image, registers.Rip, function, &registers, &handler_data,
+                       &frame, nullptr);
+    } else if (innermost) {  // only a leaf function may go without a table entry
+      registers.Rip = *reinterpret_cast<const DWORD64*>(registers.Rsp);
+      registers.Rsp += sizeof(DWORD64);
+    }
+    if (registers.Rsp <= stack_pointer) return;
+  }
+}
+
+}  // namespace
+
+[[gnu::noinline]] std::size_t unwind(std::span<std::uintptr_t> frames, AddressRange hidden,
+                                     AddressRange boundary, StackFingerprint&, const Frame*) {
+  if (frames.empty()) return 0;
+  CONTEXT registers;
+  RtlCaptureContext(&registers);
+  std::size_t count = 0;
+  bool is_this_function = true;
+  walk(registers, own_teb(), [&](std::uintptr_t address) {
+    if (std::exchange(is_this_function, false) || hidden.contains(address)) return true;
+    if (boundary.contains(address)) return false;
+    frames[count++] = address;
+    return count < frames.size();
+  });
+  return count;
+}
+
+std::size_t unwind_interrupted(std::span<std::uintptr_t> frames, const void*) {
+  const Interruption* interruption = Interruption::current;
+  if (interruption == nullptr || frames.empty()) return 0;
+  CONTEXT registers = interruption->registers;
+  std::size_t count = 0;
+  walk(registers, interruption->thread, [&](std::uintptr_t address) {
+    frames[count++] = address;
+    return count < frames.size();
+  });
+  return count;
+}
+
+bool in_signal_handler() { return Interruption::current != nullptr; }
+
+}  // namespace cuguard::os
