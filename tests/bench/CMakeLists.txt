@@ -1,8 +1,5 @@
 # The benchmark's workers; scripts/bench drives them. Only the driver-API worker builds without
 # the CUDA Toolkit.
-if(NOT CUGUARD_OS STREQUAL linux OR CMAKE_CROSSCOMPILING)
-  return()
-endif()
 set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests)
 set(CMAKE_LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests)
 

@@ -13,7 +13,7 @@ SAMPLE_NS = 8_000_000
 
 
 def bindings_rows():
-    sys.path.append(str(Path(__file__).parents[1] / "python/cuda_python/programs"))
+    sys.path.append(str(Path(__file__).parents[1] / "cuda_python/programs"))
     from common import check, start_bindings
     from cuda.bindings import driver
 

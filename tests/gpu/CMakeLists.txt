@@ -3,7 +3,7 @@
 add_custom_target(gpu_tests)
 
 find_package(CUDAToolkit QUIET)
-if(NOT CUDAToolkit_NVCC_EXECUTABLE OR CMAKE_CROSSCOMPILING)
+if(NOT CUDAToolkit_NVCC_EXECUTABLE)
   return()
 endif()
 

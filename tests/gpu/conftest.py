@@ -1,12 +1,8 @@
-"""The GPU tests take their fixtures from the Python tests. scripts/gpu-test runs them."""
-
 import importlib.util
 import sys
 from pathlib import Path
 
 import pytest
-
-pytest_plugins = ["tests.python.conftest"]
 
 
 @pytest.fixture

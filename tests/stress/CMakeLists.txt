@@ -1,8 +1,5 @@
-# Programs that tests/python/stress runs. They link the fake driver only for its names: with no
+# Programs that the tests here run. They link the fake driver only for its names: with no
 # RPATH, the environment decides which libcuda.so.1 they get.
-if(NOT CUGUARD_OS STREQUAL linux OR CMAKE_CROSSCOMPILING)
-  return()
-endif()
 set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests)
 set(CMAKE_LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests)
 set(CMAKE_SKIP_BUILD_RPATH ON)

@@ -10,4 +10,3 @@ endfunction()
 
 target_compile_options(fake_driver PRIVATE -fno-semantic-interposition)
 link_as_driver(fake_driver ${PROJECT_BINARY_DIR}/fake-driver)
-add_subdirectory(wsl)

@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 
 BINARIES = ["bin/cuguard", "lib/libcuguard.so", "libexec/cuguard/cuguard-scenarios"]
-HOST = Path(__file__).parents[1] / "cli/double_destroy_host.py"
+HOST = Path(__file__).parents[1] / "command/double_destroy_host.py"
 RELEASE_BUILD = "build-package/linux-x86_64"
 
 

@@ -3,7 +3,7 @@ set(folder ${PROJECT_BINARY_DIR}/fake-driver-wsl)
 set(inner drivers/libcuda.so.1.1)
 
 add_library(fake_wsl_loader SHARED EXCLUDE_FROM_ALL loader.cpp)
-target_include_directories(fake_wsl_loader PRIVATE ..)
+target_include_directories(fake_wsl_loader PRIVATE ../fake_driver)
 target_compile_definitions(fake_wsl_loader PRIVATE FAKE_INNER_DRIVER="${inner}")
 target_compile_options(fake_wsl_loader PRIVATE -O1)
 target_link_libraries(fake_wsl_loader PRIVATE cuda_headers ${CMAKE_DL_LIBS})

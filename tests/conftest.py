@@ -12,7 +12,7 @@ from pathlib import Path
 
 import pytest
 
-ROOT = Path(__file__).resolve().parents[2]
+ROOT = Path(__file__).resolve().parents[1]
 INHERITED_SETTINGS = ("CUGUARD_", "CUDA_PYTHON_STREAM_DESTROY_", "FAKE_CUDA_", "LD_PRELOAD")
 EXTRA_PYTHONS = sorted((ROOT / ".deps" / "pythons").glob("*/bin/python"))
 NO_EXTRAS = pytest.mark.skip(reason="no other interpreter: run scripts/setup-pythons")

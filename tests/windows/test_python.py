@@ -5,7 +5,7 @@ from pathlib import Path
 import pytest
 
 HERE = Path(__file__).resolve().parent
-PYTHON = HERE.parents[2] / ".deps" / "windows-python" / "python.exe"
+PYTHON = HERE.parents[1] / ".deps" / "windows-python" / "python.exe"
 HOST = HERE / "hosts" / "host.py"
 NOTES = ["--print-level=note"]
 

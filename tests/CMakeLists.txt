@@ -1,0 +1,11 @@
+add_custom_target(tests)
+
+set(subjects fake_driver unit scenarios)
+if(WIN32)
+  list(APPEND subjects windows)
+elseif(NOT CMAKE_CROSSCOMPILING)
+  list(APPEND subjects shutdown stress wsl gpu bench)
+endif()
+foreach(subject ${subjects})
+  add_subdirectory(${subject})
+endforeach()
