@@ -1,5 +1,6 @@
 """Fixtures that every Python test shares: the build's outputs, and a way to run a host."""
 
+import functools
 import itertools
 import json
 import os
@@ -26,14 +27,34 @@ def pytest_addoption(parser):
 def pytest_configure(config):
     config.addinivalue_line("markers", "fake_only: needs the fake driver")
     config.addinivalue_line("markers", "real_only: needs a GPU")
+    config.addinivalue_line("markers", "on_python(since, but): the versions that a test is for")
     # Many hosts here are meant to crash.
     resource.setrlimit(resource.RLIMIT_CORE, (0, resource.getrlimit(resource.RLIMIT_CORE)[1]))
 
 
-def pytest_runtest_setup(item):
+@functools.cache
+def version_of(python):
+    text = subprocess.check_output([python, "-Sc", "import sys; print(*sys.version_info[:2])"])
+    return tuple(map(int, text.split()))
+
+
+def applies(item):
     other = "real" if item.config.getoption("driver") == "fake" else "fake"
     if item.get_closest_marker(f"{other}_only"):
-        pytest.skip(f"needs the {other} driver")
+        return False
+    marker = item.get_closest_marker("on_python")
+    parameters = item.callspec.params if hasattr(item, "callspec") else {}
+    python = parameters.get("python", sys.executable)
+    if marker is None or python is None:
+        return True
+    version = version_of(python)
+    return version >= marker.kwargs.get("since", ()) and version != marker.kwargs.get("but")
+
+
+def pytest_collection_modifyitems(config, items):
+    """A test for another driver or Python is left out, so that a skip means a missing tool."""
+    config.hook.pytest_deselected(items=[item for item in items if not applies(item)])
+    items[:] = filter(applies, items)
 
 
 @dataclass(frozen=True)

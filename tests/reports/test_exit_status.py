@@ -40,9 +40,13 @@ def test_a_finding_in_a_destructor_counts_and_no_output_is_lost(run_guarded, nat
 
 
 def test_an_exit_that_waits_for_another_threads_report_has_its_status(run_guarded, native):
-    for microseconds in (500, 1000, 2000, 4000, 8000, 16_000):
+    # The exit comes later each time, until it has come after the report began.
+    for microseconds in (500 << doublings for doublings in range(16)):
         result = run_guarded([native, "racing-exit", microseconds], NINE)
-        assert result.returncode == 9 or not result.summaries
+        assert result.returncode in ((9,) if result.summaries else (0, 9)), microseconds
+        if result.summaries and microseconds >= 16_000:
+            return
+    pytest.fail("no run reached the report")
 
 
 def test_leaving_from_a_signal_handler_changes_the_status_only(run_guarded, native):

@@ -20,6 +20,8 @@ add_library(extension MODULE EXCLUDE_FROM_ALL libraries/python_callbacks.cpp lib
 add_library(python_helper MODULE EXCLUDE_FROM_ALL libraries/python_callbacks.cpp)
 add_executable(embedder EXCLUDE_FROM_ALL libraries/embedder.c)
 
+target_include_directories(native_callbacks PRIVATE ${PROJECT_SOURCE_DIR})
+target_link_libraries(native_callbacks PRIVATE Threads::Threads)
 target_link_options(bare_plugin PRIVATE -nostartfiles)
 target_link_options(dependent_plugin PRIVATE -Wl,--no-as-needed)
 target_link_libraries(dependent_plugin PRIVATE plugin)

@@ -1,5 +1,4 @@
 import importlib.util
-import subprocess
 import sys
 import sysconfig
 from concurrent.futures import ThreadPoolExecutor
@@ -8,6 +7,7 @@ from pathlib import Path
 import pytest
 
 WITHHELD = ["teardown-after-shutdown"]
+RACING = {"SETTLE_MICROSECONDS": "0"}
 NEEDS_CFFI = pytest.mark.skipif(not importlib.util.find_spec("cffi"), reason="needs cffi")
 KINDS = [
     "extension",
@@ -16,11 +16,6 @@ KINDS = [
     "python_helper",
     "forwarded",
 ]
-
-
-def require_version(python, version, reason):
-    if subprocess.call([python, "-Sc", f"import sys; sys.exit(sys.version_info < {version})"]):
-        pytest.skip(f"before Python {version[0]}.{version[1]}, {reason}")
 
 
 @pytest.mark.parametrize("kind", KINDS)
@@ -76,8 +71,8 @@ def test_jit_code_queued_after_finalization_runs(survives):
     survives("late jit_code_queued_after_finalization", ["ran", "driver alive"])
 
 
+@pytest.mark.on_python(since=(3, 15))  # older ones do not wait after the atexit handlers
 def test_the_gate_is_open_while_finalization_waits(python, survives, run_bare, host):
-    require_version(python, (3, 15), "finalization does not wait after the atexit handlers")
     for case in [
         "holding_a_guard host_function",
         "holding_a_guard destructor",
@@ -87,8 +82,8 @@ def test_the_gate_is_open_while_finalization_waits(python, survives, run_bare, h
         survives(f"late {case}", ["ran"], [], python)
 
 
+@pytest.mark.on_python(since=(3, 14))  # in older ones, Py_GetVersion rewrites its text at each call
 def test_the_gate_stands_aside_on_an_unknown_version(python, survives):
-    require_version(python, (3, 14), "Py_GetVersion rewrites its text at each call")
     survives("late claiming_version 3.", ["driver alive"], WITHHELD, python)
     survives("late claiming_version 3.99", ["ran", "driver alive"], [], python)
 
@@ -128,10 +123,11 @@ def test_report_mode_speaks_and_lets_it_crash(run_guarded, host):
     assert result.checks == WITHHELD
 
 
+@pytest.mark.on_python(but=(3, 12))  # its ctypes cannot be imported twice
 def test_a_second_interpreter_gets_a_gate_of_its_own(run_guarded, build):
     libpython = Path(*sysconfig.get_config_vars("LIBDIR", "INSTSONAME"))
-    if ".so" not in libpython.name or not libpython.exists() or sys.version_info[:2] == (3, 12):
-        pytest.skip("needs a shared libpython whose ctypes can be imported twice")
+    if ".so" not in libpython.name or not libpython.exists():
+        pytest.skip("needs a shared libpython")
     lives = [f"import late; late.{life}()" for life in ("first_life", "second_life")]
     env = {"PYTHONPATH": Path(__file__).parent / "hosts", "PYTHONHOME": sys.base_prefix}
     result = run_guarded([build.tests / "shutdown" / "embedder", libpython, *lives], env)
@@ -140,13 +136,12 @@ def test_a_second_interpreter_gets_a_gate_of_its_own(run_guarded, build):
     assert result.checks == WITHHELD
 
 
-def test_racing_shutdowns_fail_bare(run_bare, host):
-    results = (run_bare(host(f"racing {seed}"), timeout=3) for seed in range(16))
-    assert any(result.timed_out or result.returncode < 0 for result in results)
+def test_racing_shutdowns_fail_bare(crashes_or_hangs):
+    assert any(crashes_or_hangs(f"racing {seed}", RACING) for seed in range(16))
 
 
 def test_racing_shutdowns(python, run_guarded, host, size):
-    env = {"CUGUARD_PRINT_LEVEL": None, "SETTLE_MICROSECONDS": "0"}
+    env = {"CUGUARD_PRINT_LEVEL": None} | RACING
 
     def outcome(seed):
         result = run_guarded(host(f"racing {seed}", python), env, timeout=20)

@@ -1,25 +1,17 @@
 import json
-import subprocess
-import time
+import signal
 
 import pytest
 
 
 @pytest.fixture
-def first_finding(host, host_env, build, tmp_path):
-    """Runs a host that hangs, until it has been reported."""
+def first_finding(run_guarded, host):
+    """Runs a host that hangs, and kills itself once that has been reported."""
 
     def run(words, env=None):
-        log = tmp_path / "log.jsonl"
-        settings = {"LD_PRELOAD": build.library, "CUGUARD_FORMAT": "json", "CUGUARD_LOG_FILE": log}
-        with subprocess.Popen(host(words), env=host_env | settings | (env or {})) as process:
-            deadline = time.monotonic() + 20
-            while time.monotonic() < deadline and not (log.exists() and "\n" in log.read_text()):
-                time.sleep(0.05)
-            still_hung = process.poll() is None
-            process.kill()
-        assert still_hung
-        return json.loads(log.read_text().splitlines()[0])
+        result = run_guarded(host(words), env, timeout=20)
+        assert result.returncode == -signal.SIGKILL
+        return result.records[0]
 
     return run
 

@@ -76,7 +76,7 @@ def test_warnings_change_no_result(run_bare, run_guarded, programs, size, settin
     command = programs(count=size(200, 10_000))
     guarded = run_guarded(command, settings, timeout=size(60, HOUR))
     assert by_seed(guarded) == by_seed(run_bare(command, timeout=size(60, HOUR)))
-    assert set(guarded.checks) <= {"stream-destroy-unsynchronized"}
+    assert set(guarded.checks) == {"stream-destroy-unsynchronized"}
 
 
 @pytest.mark.fake_only

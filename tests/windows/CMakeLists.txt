@@ -13,6 +13,7 @@ add_custom_command(OUTPUT python3.a DEPENDS python3.def
                    COMMAND ${CMAKE_DLLTOOL} -d ${CMAKE_CURRENT_SOURCE_DIR}/python3.def -l python3.a)
 add_library(extension MODULE EXCLUDE_FROM_ALL extension.cpp python3.a)
 set_target_properties(extension PROPERTIES PREFIX "")
+target_include_directories(extension PRIVATE ${PROJECT_SOURCE_DIR})
 target_link_libraries(extension PRIVATE ${CMAKE_CURRENT_BINARY_DIR}/python3.a)
 
 add_dependencies(cuguard-probe extension)

@@ -3,6 +3,8 @@
 
 #include <cstring>
 
+#include "tests/support/log.hpp"
+
 // Bound through python3.dll, as an extension for the stable ABI is.
 extern "C" {
 int PyGILState_Ensure();
@@ -47,7 +49,14 @@ void call_python(void* callable) noexcept {
 
 void hold_thread_local() { holder_thread = GetCurrentThreadId(); }
 
+void wait_for_report() {
+  while (!has_reported()) Sleep(50);
+}
+
 void plan_last_call(int (*function)(void*), void* argument) { last_call = {function, argument}; }
-void make_last_call() { say(last_call.function(last_call.argument) == 0 ? "done\n" : "failed\n"); }
+void make_last_call() {
+  say("calling\n");
+  say(last_call.function(last_call.argument) == 0 ? "done\n" : "failed\n");
+}
 
 }  // extern "C"

@@ -24,12 +24,16 @@ def functions(finding, label):
 
 @pytest.mark.parametrize("kind", ["extension", "ctypes"])
 def test_destructor_after_finalization(wine, guarded, kind):
-    assert wine(PYTHON, HOST, "destructor", kind, "before").stdout == "ran\ndone\n"
-    assert "done" not in wine(PYTHON, HOST, "destructor", kind, "after", timeout=20).stdout
+    assert wine(PYTHON, HOST, "destructor", kind, "before").stdout == "calling\nran\ndone\n"
+    assert wine(PYTHON, HOST, "destructor", kind, "after", timeout=20).stdout == "calling\n"
     late = guarded(PYTHON, HOST, "destructor", kind, "after", flags=NOTES)
-    assert (late.returncode, late.stdout, late.checks) == (0, "done\n", ["teardown-after-shutdown"])
+    assert (late.returncode, late.stdout, late.checks) == (
+        0,
+        "calling\ndone\n",
+        ["teardown-after-shutdown"],
+    )
     twin = guarded(PYTHON, HOST, "destructor", kind, "before", flags=NOTES)
-    assert (twin.returncode, twin.stdout, twin.checks) == (0, "ran\ndone\n", [])
+    assert (twin.returncode, twin.stdout, twin.checks) == (0, "calling\nran\ndone\n", [])
 
 
 def test_thread_local_after_finalization(guarded):

@@ -6,6 +6,7 @@
 #include "policy/utf8_path.hpp"
 #include "tests/scenarios/harness/scenario.hpp"
 #include "tests/scenarios/os/os.hpp"
+#include "tests/support/log.hpp"
 
 using namespace scenarios;
 
@@ -139,6 +140,7 @@ void synchronize_with_waiting_callback(bool release_first) {
   const std::jthread rescuer([&] {
     if (eventually([] { return go_on || has_reported("callback-stalled"); })) release();
   });
+  if (!release_first) hangs_here_if_bare();
   wait_in_driver(stream);
   release();
 }
@@ -178,6 +180,7 @@ void declare_misbehaviour() {
       .runs([] {
         CUstream stream = make_stream();
         CHECK(cuLaunchHostFunc(stream, synchronize_own_stream, stream));
+        hangs_here_if_bare();
         REQUIRE(eventually([] { return result_in_callback != CUDA_ERROR_NOT_READY; }));
         REQUIRE(result_in_callback != CUDA_SUCCESS);
         CHECK(cuStreamSynchronize(stream));
@@ -208,7 +211,6 @@ void declare_misbehaviour() {
       .runs([] { synchronize_with_waiting_callback(true); });
 }
 
-void CUDA_CB add_ten(void* sum) { *static_cast<int*>(sum) += 10; }
 void CUDA_CB add_hundred(void* sum) { *static_cast<int*>(sum) += 100; }
 
 }  // namespace

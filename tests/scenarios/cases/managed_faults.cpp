@@ -64,6 +64,7 @@ void declare_story(Device device) {
         const HeldWork work(stream, memory);
         CHECK(cuStreamDestroy(stream));
         work.release();
+        hangs_here_if_bare();
         REQUIRE(eventually([&] { return is_open(memory); }));
         REQUIRE(touch(memory) == 1);
       });

@@ -3,7 +3,8 @@
 
 #include "tests/scenarios/harness/scenario.hpp"
 
-#define SINCE(version, name, suffix) at_version<decltype(&name##suffix)>(#name, version)
+#define SINCE(version, name, suffix) \
+  at_version<decltype(&name##suffix)>(#name, version, CU_GET_PROC_ADDRESS_LEGACY_STREAM)
 
 using namespace scenarios;
 
@@ -17,14 +18,6 @@ Scenario newer(const std::string& name) {
   return Scenario("newer/" + name).needs(cuda_13_4).set("FAKE_CUDA_VERSION", "13040");
 }
 
-template <class Function>
-Function at_version(const char* name, int version) {
-  void* address = nullptr;
-  CHECK(cuGetProcAddress(name, &address, version, CU_GET_PROC_ADDRESS_LEGACY_STREAM, nullptr));
-  REQUIRE(address != nullptr);
-  return reinterpret_cast<Function>(address);
-}
-
 CUgraphNodeParams parameters_of(CUgraphNode node) {
   CUgraphNodeParams parameters{};
   CHECK(SINCE(13020, cuGraphNodeGetParams, )(node, &parameters));
@@ -33,8 +26,6 @@ CUgraphNodeParams parameters_of(CUgraphNode node) {
 
 // Whatever node the driver makes next is likely to get this one's address.
 void leave_dead_node() { CHECK(cuGraphDestroyNode(add_empty_node(make_graph()))); }
-
-void CUDA_CB add_ten(void* sum) { *static_cast<int*>(sum) += 10; }
 
 void declare_nodes() {
   // Each gives a graph inside the parent, through newer calls alone.
@@ -224,6 +215,7 @@ SCENARIOS {
         };
         CUstream stream = make_stream();
         CHECK(SINCE(13010, cuLaunchHostFunc, _v2)(stream, wait, mistaken ? stream : nullptr, 0));
+        if (mistaken) hangs_here_if_bare();
         CHECK(cuStreamSynchronize(stream));
       });
 

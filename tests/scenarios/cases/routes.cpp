@@ -168,11 +168,6 @@ void declare_routes() {
   });
 }
 
-template <class Function>
-Function at_version(const char* name, int version, cuuint64_t flags = 0) {
-  return reinterpret_cast<Function>(resolve(second_resolver(), name, version, flags));
-}
-
 // Each ABI is called with its own arguments, so a hook of another one would misread them.
 void declare_abis() {
   Scenario("route/abis/capture-info").runs([] {

@@ -43,8 +43,7 @@ std::string describe(Ending ending) {
 Ending ending_of(const os::Exit& exit) {
   if (exit.kind == os::Exit::faulted) return Ending::crashes;
   if (exit.kind == os::Exit::aborted) return Ending::aborts;
-  if (exit.kind == os::Exit::timed_out) return Ending::hangs;
-  if (exit.kind == os::Exit::killed) return Ending::unspecified;
+  if (exit.kind == os::Exit::timed_out || exit.kind == os::Exit::killed) return Ending::unspecified;
   if (exit.status == 0) return Ending::fine;
   if (exit.status == failed_status) return Ending::fails;
   return exit.status == hung_status ? Ending::hangs : Ending::unspecified;
@@ -55,7 +54,8 @@ void judge_ending(Ending expected, const std::string& output, const Run& run, Pr
   const bool either =
       expected == Ending::crashes_or_fails && (found == Ending::crashes || found == Ending::fails);
   if (found != expected && !either) {
-    problems.push_back("expected " + describe(expected) + ", got " + describe(found) + " (" +
+    const std::string got = run.exit.kind == os::Exit::timed_out ? "a time-out" : describe(found);
+    problems.push_back("expected " + describe(expected) + ", got " + got + " (" +
                        std::to_string(run.exit.status) + ")");
   } else if (found == Ending::fine ? run.output != output : !contains(run.output, output)) {
     problems.push_back("expected the output '" + output + "'");

@@ -9,10 +9,10 @@
 int main(int argc, char** argv) {
   scenarios::Options options;
   std::string body;
-  bool expect_hang = false;
 
   CLI::App app("Runs small CUDA programs, bare and guarded, on the driver that the system finds.");
   app.add_option("names", options.filters, "Only the scenarios whose names contain one of these");
+  app.add_option("--except", options.except, "Not the scenario of this name");
   CLI::Option* library =
       app.add_option("--library", options.library, "cuguard's library; without it, only bare runs");
   app.add_flag("--guarded-only", options.guarded_only, "Leave out the bare runs")->needs(library);
@@ -27,7 +27,6 @@ int main(int argc, char** argv) {
   app.add_flag("-v,--verbose", options.verbose, "Show every scenario, with what it reported");
   app.add_flag("--list", options.list, "Print the names and run nothing");
   app.add_option("--run", body, "Run this one body here, with the settings of the environment");
-  app.add_flag("--expect-hang", expect_hang)->group("");
   try {
     const std::vector<std::string> words = scenarios::os::arguments(argc, argv);
     app.parse(std::vector(words.rbegin(), words.rend()));  // CLI11 takes them from the back
@@ -36,7 +35,7 @@ int main(int argc, char** argv) {
   }
 
   try {
-    return body.empty() ? scenarios::run_suite(options) : scenarios::run_body(body, expect_hang);
+    return body.empty() ? scenarios::run_suite(options) : scenarios::run_body(body);
   } catch (const std::exception& error) {
     std::fprintf(stderr, "cuguard-scenarios: %s\n", error.what());
     return 2;

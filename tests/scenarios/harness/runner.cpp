@@ -103,9 +103,6 @@ class Suite {
                         .environment = environment_for(scenario),
                         .output_file = stem + ".out",
                         .timeout = std::chrono::seconds(rounds(options_.timeout_seconds))};
-    if ((guarded ? scenario.expected.guarded : scenario.expected.bare) == Ending::hangs) {
-      command.words.emplace_back("--expect-hang");
-    }
     if (guarded) {
       command.guard_library = fs::absolute(cuguard::utf8_path(options_.library)).string();
       command.environment["CUGUARD_FORMAT"] = "json";
@@ -136,7 +133,7 @@ std::vector<const Scenario*> select(const Options& options) {
     const auto matches = [&](const std::string& part) {
       return scenario.name.find(part) != std::string::npos;
     };
-    if (options.self_test && !scenario.self_test) continue;
+    if ((options.self_test && !scenario.self_test) || scenario.name == options.except) continue;
     if (options.filters.empty() || std::ranges::any_of(options.filters, matches)) {
       chosen.push_back(&scenario);
     }
@@ -208,17 +205,10 @@ int run_suite(const Options& options) {
   return totals[failed] == 0 ? 0 : 1;
 }
 
-int run_body(const std::string& name, bool expect_hang) {
+int run_body(const std::string& name) {
   const auto scenario = std::ranges::find(all_scenarios(), name, &Scenario::name);
   if (scenario == all_scenarios().end()) throw std::runtime_error("no scenario is called " + name);
   if (!scenario->starts_cold) use_device();
-  // Timed from here, so that a slow start is not taken for a hang.
-  if (expect_hang) {
-    std::thread([] {
-      pause_ms(1500);
-      std::_Exit(hung_status);
-    }).detach();
-  }
   scenario->body();
   return 0;
 }

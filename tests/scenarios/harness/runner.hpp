@@ -9,6 +9,7 @@ namespace scenarios {
 struct Options {
   std::string library;               // without one there are only bare runs
   std::vector<std::string> filters;  // parts of names
+  std::string except;                // a whole name
   std::vector<std::string> emulator;
   int jobs = 8;
   int timeout_seconds = 90;
@@ -20,6 +21,6 @@ struct Options {
 
 // Both return the status for the process.
 int run_suite(const Options& options);
-int run_body(const std::string& name, bool expect_hang);
+int run_body(const std::string& name);
 
 }  // namespace scenarios

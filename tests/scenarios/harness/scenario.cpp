@@ -1,8 +1,9 @@
 #include "tests/scenarios/harness/scenario.hpp"
 
-#include <fstream>
+#include <cstdlib>
+#include <thread>
 
-#include "policy/utf8_path.hpp"
+#include "tests/scenarios/harness/judge.hpp"
 #include "tests/scenarios/os/os.hpp"
 
 namespace scenarios {
@@ -118,12 +119,12 @@ std::string name_of(Device device) {
   return names[static_cast<int>(device)];
 }
 
-bool has_reported(const std::string& check) {
-  std::ifstream log(cuguard::utf8_path(os::environment()["CUGUARD_LOG_FILE"]));
-  for (std::string line; std::getline(log, line);) {
-    if (line.find('"' + check + '"') != std::string::npos) return true;
-  }
-  return false;
+void hangs_here_if_bare() {
+  if (is_guarded()) return;
+  std::thread([] {
+    pause_ms(1500);
+    std::_Exit(hung_status);
+  }).detach();
 }
 
 int rounds(int quick) {

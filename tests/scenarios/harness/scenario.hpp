@@ -9,11 +9,13 @@
 
 #include "tests/scenarios/host/host.hpp"
 
-// Opens a block of declarations; one for each file.
-#define SCENARIOS                                                     \
-  static void declare_scenarios();                                    \
-  static const bool scenarios_declared = (declare_scenarios(), true); \
-  static void declare_scenarios()
+// Opens a block of declarations. The names are numbered, since clang-tidy reads many files as one.
+#define SCENARIOS SCENARIOS_NUMBERED(__COUNTER__)
+#define SCENARIOS_NUMBERED(number) SCENARIOS_PASTED(number)
+#define SCENARIOS_PASTED(number)                                    \
+  static void declare_##number();                                   \
+  static const bool declared_##number = (declare_##number(), true); \
+  static void declare_##number()
 
 namespace scenarios {
 
@@ -115,8 +117,9 @@ std::vector<Scenario>& all_scenarios();
 // "full", "limited" or "emulated", for the names of scenarios that run on several.
 std::string name_of(Device device);
 
-// For a body: whether the log has a finding of this check by now.
-bool has_reported(const std::string& check);
+// For a body, just before the call that hangs without cuguard. A bare run that is still there 1.5 s
+// later ends as a hang; one that is slow to get this far does not.
+void hangs_here_if_bare();
 // For a body: how many rounds a repeated test makes, which LONG_TESTS=1 multiplies.
 int rounds(int quick);
 

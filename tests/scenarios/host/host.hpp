@@ -29,6 +29,13 @@ bool driver_is_fake();
 bool is_guarded();
 bool device_is_limited(int ordinal = 0);
 
+// What the driver's exported cuGetProcAddress_v2 gives a program of that CUDA version.
+void* address_at_version(const char* name, int version, cuuint64_t flags);
+template <class Function>
+Function at_version(const char* name, int version, cuuint64_t flags = 0) {
+  return reinterpret_cast<Function>(address_at_version(name, version, flags));
+}
+
 // Threads and time.
 
 void pause_ms(int milliseconds);
@@ -67,6 +74,8 @@ CUfunction kernel(const char* name);
 CUresult launch(CUfunction function, CUstream stream, void** arguments = nullptr);
 CUresult add_one(CUstream stream, volatile int* value);
 CUresult do_nothing(CUstream stream);
+// A host function, whose data is an int.
+inline void CUDA_CB add_ten(void* sum) { *static_cast<int*>(sum) += 10; }
 
 // A zero that both sides can always reach, from a block that use_device() has pinned.
 volatile int* pinned_int();

@@ -148,6 +148,17 @@ volatile int* pinned_int() {
   return mine.pinned + mine.pinned_used++;
 }
 
+void* address_at_version(const char* name, int version, cuuint64_t flags) {
+  const auto resolver = reinterpret_cast<decltype(&cuGetProcAddress_v2)>(
+      os::find_symbol(os::open_driver(), "cuGetProcAddress_v2"));
+  REQUIRE(resolver != nullptr);
+  void* address = nullptr;
+  auto status = CU_GET_PROC_ADDRESS_SYMBOL_NOT_FOUND;
+  CHECK(resolver(name, &address, version, flags, &status));
+  REQUIRE(address != nullptr && status == CU_GET_PROC_ADDRESS_SUCCESS);
+  return address;
+}
+
 bool is_guarded() {
   // On Windows a hook is reached through a jump that lies in no module.
   const std::string module = os::module_of(managed_allocator());

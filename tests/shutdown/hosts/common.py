@@ -45,7 +45,9 @@ def start():
     """Makes the primary context current, and gives a stream."""
     cuda.cuInit(0)
     cuda.cuCtxSetCurrent(cuda.create("cuDevicePrimaryCtxRetain", 0))
-    return cuda.create("cuStreamCreate", NON_BLOCKING)
+    stream = cuda.create("cuStreamCreate", NON_BLOCKING)
+    open(os.environ["STARTED_FILE"], "w").close()
+    return stream
 
 
 def leak(value):

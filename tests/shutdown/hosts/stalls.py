@@ -20,6 +20,7 @@ def queue_and_call(name, gil, milliseconds, function, data):
 
 
 def synchronize(kind, gil):
+    native.die_once_reported()
     queue_and_call("cuStreamSynchronize", gil, 200, *callback(kind, partial(say, "ran")))
 
 
@@ -40,6 +41,7 @@ def slow_jit_code():
 
 
 def native_deadlock():
+    native.die_once_reported()
     stream = start()
     hold(stream)
     cuda.cuStreamSynchronize(stream)

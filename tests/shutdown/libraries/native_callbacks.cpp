@@ -1,19 +1,21 @@
 // Callbacks that know nothing of Python, ways to order threads without it, and a way to call the
 // driver from an exit handler.
-#include <sys/stat.h>
 #include <unistd.h>
 
 #include <array>
 #include <atomic>
 #include <chrono>
+#include <csignal>
 #include <cstdint>
 #include <cstdio>
 #include <cstdlib>
 #include <fstream>
 #include <string>
+#include <thread>
 #include <vector>
 
 #include "call.hpp"
+#include "tests/support/log.hpp"
 
 namespace {
 
@@ -21,12 +23,6 @@ enum Latch : std::uint8_t { go_on, started, exiting, ended };
 
 std::array<std::atomic<bool>, ended + 1> latch_is_open{};
 std::vector<Call>& exit_calls = *new std::vector<Call>;
-
-bool has_reported() {
-  const char* log = std::getenv("CUGUARD_LOG_FILE");
-  struct stat status{};
-  return log != nullptr && stat(log, &status) == 0 && status.st_size != 0;
-}
 
 bool main_thread_sleeps() {
   std::string status;
@@ -57,6 +53,14 @@ void linger(std::uintptr_t milliseconds) {
   using std::chrono::steady_clock;
   const auto end = steady_clock::now() + std::chrono::milliseconds(milliseconds);
   while (!latch_is_open[go_on] && !has_reported() && steady_clock::now() < end) usleep(1000);
+}
+
+// The way out for a host that deadlocks.
+void die_once_reported() {
+  std::thread([] {
+    while (!has_reported()) usleep(20'000);
+    std::raise(SIGKILL);
+  }).detach();
 }
 
 void forward(const Call* call) { (*call)(); }

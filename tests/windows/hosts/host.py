@@ -4,9 +4,7 @@ import ctypes
 import os
 import sys
 import threading
-import time
 from ctypes import byref, c_void_p
-from pathlib import Path
 
 cuda = ctypes.CDLL("nvcuda.dll", winmode=0)
 extension = ctypes.CDLL(os.environ["EXTENSION"])
@@ -71,9 +69,7 @@ def wait_for_release(event):
 
 
 def release_once_reported(event):
-    log = Path(os.environ["CUGUARD_LOG_FILE"])
-    while not (log.exists() and log.stat().st_size):
-        time.sleep(0.05)
+    extension.wait_for_report()
     event.set()
 
 

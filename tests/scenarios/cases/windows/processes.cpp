@@ -10,6 +10,7 @@
 #include "tests/scenarios/cases/windows/helpers/crash.hpp"
 #include "tests/scenarios/harness/scenario.hpp"
 #include "tests/scenarios/os/os.hpp"
+#include "tests/support/log.hpp"
 
 using cuguard::utf8_path;
 using namespace scenarios;
