@@ -3,6 +3,8 @@ project(cuguard VERSION 0.1.0 LANGUAGES C CXX)
 
 option(CUGUARD_BUILD_TESTS "Define the fake driver and the tests" ON)
 option(CUGUARD_WERROR "Treat compiler warnings as errors" ON)
+option(CUGUARD_UNITY "Compile the product in a few large units: quicker, unless you edit it" OFF)
+set(CUGUARD_SANITIZE "" CACHE STRING "Build everything with -fsanitize= and this list")
 
 if(NOT CMAKE_BUILD_TYPE)
   set(CMAKE_BUILD_TYPE RelWithDebInfo CACHE STRING "" FORCE)
@@ -25,6 +27,9 @@ endif()
 # Names the folder that holds this system's half of each OS layer.
 string(TOLOWER ${CMAKE_SYSTEM_NAME} CUGUARD_OS)
 
+if(CUGUARD_SANITIZE)
+  include(cmake/sanitize.cmake)
+endif()
 include(cmake/dependencies.cmake)
 
 add_subdirectory(policy)
@@ -32,5 +37,7 @@ add_subdirectory(runtime)
 add_subdirectory(interpose)
 add_subdirectory(packaging)
 if(CUGUARD_BUILD_TESTS)
+  enable_testing()
   add_subdirectory(tests)
 endif()
+include(cmake/compile_time.cmake)

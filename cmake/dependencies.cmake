@@ -1,4 +1,4 @@
-# Everything here is headers only, so the same copies serve native and cross builds.
+# Only the headers of these libraries are taken, so the same copies serve native and cross builds.
 
 find_package(Threads REQUIRED)
 
@@ -44,10 +44,22 @@ add_library(library_headers INTERFACE)
 target_include_directories(library_headers SYSTEM INTERFACE ${header_links})
 target_include_directories(library_headers INTERFACE ${PROJECT_SOURCE_DIR})
 # NDEBUG keeps abseil's assertions from needing its compiled half.
-target_compile_definitions(library_headers INTERFACE FMT_HEADER_ONLY NDEBUG
-                           CUGUARD_VERSION="${PROJECT_VERSION}")
+target_compile_definitions(library_headers INTERFACE NDEBUG CUGUARD_VERSION="${PROJECT_VERSION}")
 # GCC 13 and later see faults in fmt 9 that are not there, though it is a system header.
 if(CMAKE_CXX_COMPILER_ID STREQUAL GNU AND CMAKE_CXX_COMPILER_VERSION VERSION_GREATER_EQUAL 13)
   target_compile_options(library_headers INTERFACE -Wno-array-bounds -Wno-dangling-reference
                          -Wno-stringop-overflow)
+endif()
+
+# As headers alone, fmt would be compiled again in every file that formats a string.
+file(STRINGS ${header_links}/fmt/core.h is_fmt_9_or_10 REGEX "define FMT_VERSION (9|10)....$")
+if(is_fmt_9_or_10)
+  add_library(compiled_fmt STATIC cmake/fmt.cpp)
+  target_include_directories(compiled_fmt SYSTEM PRIVATE ${header_links})
+  target_compile_definitions(compiled_fmt PRIVATE NDEBUG)
+  target_compile_options(compiled_fmt PRIVATE -w -fvisibility=hidden -ffunction-sections)
+  set_target_properties(compiled_fmt PROPERTIES EXPORT_COMPILE_COMMANDS OFF)
+  target_link_libraries(library_headers INTERFACE compiled_fmt)
+else()
+  target_compile_definitions(library_headers INTERFACE FMT_HEADER_ONLY)
 endif()

@@ -1,21 +1,14 @@
-# Builds everything under the sanitizers that CUGUARD_SANITIZE lists. scripts/sanitize names this
-# file in CMAKE_PROJECT_INCLUDE.
-add_compile_options(-fsanitize=${CUGUARD_SANITIZE} -fno-sanitize-recover=all)
+# Builds everything under the sanitizers that CUGUARD_SANITIZE lists.
+# Sanitizers make GCC warn of faults that are not there.
+add_compile_options(-fsanitize=${CUGUARD_SANITIZE} -fno-sanitize-recover=all -Wno-error)
 add_link_options(-fsanitize=${CUGUARD_SANITIZE})
 
 function(adjust_for_sanitizers)
   # Optimizing instrumented code takes far longer than running it. The last option wins.
-  foreach(target cuguard_policy cuguard_runtime cuguard_shim fake_driver)
-    target_compile_options(${target} PRIVATE -O0 -fno-lto)
-  endforeach()
-
-  # Instrumenting a copy of fmt in each file would double its time.
-  target_compile_options(cuguard_policy PUBLIC -UFMT_HEADER_ONLY)
-  target_link_libraries(cuguard_policy PUBLIC fmt)
-
-  foreach(target cuguard_runtime random_programs cuguard_scenarios)
-    target_precompile_headers(${target} PRIVATE <algorithm> <atomic> <chrono> <deque> <functional>
-                              <map> <memory> <mutex> <random> <set> <thread> <fmt/format.h>)
+  foreach(target compiled_fmt cuguard_policy cuguard_runtime cuguard_shim fake_driver)
+    if(TARGET ${target})
+      target_compile_options(${target} PRIVATE -O0 -fno-lto)
+    endif()
   endforeach()
 
   # These crash on purpose through a null pointer.

@@ -26,4 +26,7 @@ add_executable(cuguard_demo EXCLUDE_FROM_ALL demo.cpp)
 set_target_properties(cuguard_demo PROPERTIES OUTPUT_NAME cuguard-demo)
 target_link_libraries(cuguard_demo PRIVATE scenario_host)
 
-add_dependencies(tests cuguard_scenarios cuguard_demo)
+add_dependencies(tests cuguard_scenarios)
+if(NOT CMAKE_CROSSCOMPILING)
+  add_dependencies(tests cuguard_demo)
+endif()
