@@ -33,8 +33,9 @@ function(names_in_headers result)
 endfunction()
 
 # Compiles a target as a few large units. Two sources that declare the same name, as their anonymous
-# namespaces may, never share a unit. A source stays alone if it defines a macro, or if its
-# anonymous namespace has a name from the headers, whose names follow the target.
+# namespaces may, never share a unit. A source stays alone if it defines a macro, declares a driver
+# function in its own way, or has a name from the headers in its anonymous namespace. The headers'
+# names follow the target.
 function(compile_in_units target)
   set(header_names ${ARGN})
   if(NOT TARGET ${target})
@@ -49,7 +50,7 @@ function(compile_in_units target)
     string(REGEX MATCH "\nnamespace {.*\n}  // namespace\n" anonymous "${text}")
     names_declared_in("${anonymous}" private_names)
     overlap(private_names header_names hides_a_name)
-    if(hides_a_name OR text MATCHES "(^|\n)#(define|undef) ")
+    if(hides_a_name OR text MATCHES "(^|\n)(#define |#undef |extern \"C\" [^\n]* cu[A-Z])")
       continue()
     endif()
     names_declared_in("${text}" names)
