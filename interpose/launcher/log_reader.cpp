@@ -18,7 +18,7 @@ constexpr std::string_view record_start = R"({"version":)";
   throw std::invalid_argument(quoted_input(key) + fault);
 }
 
-// Null if the key is absent, which stands for an empty value.
+// Null if the key is absent. Throws if its value has another type.
 const Json* member(const Json& object, const std::string& key, Json::value_t type) {
   if (!object.is_object()) reject(key, " should be inside an object");
   const auto found = object.find(key);
@@ -48,7 +48,7 @@ void require(const Json& object, std::initializer_list<const char*> keys) {
   }
 }
 
-// It says nothing, and as a record it would take forty times its three bytes.
+// Such items are skipped: a line full of "{}," would take forty times its size as records.
 bool is_empty_object(const Json& item) { return item.is_object() && item.empty(); }
 
 StackRecord read_stack(const Json& object) {
@@ -132,7 +132,7 @@ LogLine read_record(const Json& object) {
 
 LogLine parse_line(std::string_view line, bool is_unterminated) {
   if (line.starts_with("==")) return BadLine{"it is a text report; run with --format json"};
-  // The parser would take it for the end of the line.
+  // The JSON parser would stop at a NUL, and accept the line without reading the rest.
   if (line.find('\0') != line.npos) return BadLine{"it holds a NUL byte; a log must be in UTF-8"};
   try {
     return read_record(Json::parse(line));

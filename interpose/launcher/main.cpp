@@ -4,40 +4,40 @@
 #include <CLI/CLI.hpp>
 
 #include "interpose/launcher/commands.hpp"
-#include "interpose/launcher/route_probe.hpp"
-#include "interpose/launcher/system.hpp"
 
 namespace cuguard::launcher {
 namespace {
 
-using Words = std::vector<std::string>;
+using Arguments = std::vector<std::string>;
 
 os::Failure usage_error(const std::string& message) {
   return os::Failure(message, os::Failure::usage);
 }
 
 // Cuts the program and its arguments off "run ...", so that the parser never interprets them.
-os::Command take_program(Words& words) {
-  if (words.empty() || words[0] != "run") return {};
-  auto word = words.begin() + 1;
-  for (; word != words.end() && word->starts_with('-') && *word != "--"; ++word) {
-    const SettingSpec* spec = find_setting(*word);
+os::Command take_program(Arguments& arguments) {
+  if (arguments.empty() || arguments[0] != "run") return {};
+  auto argument = arguments.begin() + 1;
+  for (; argument != arguments.end() && argument->starts_with('-') && *argument != "--";
+       ++argument) {
+    const SettingSpec* spec = find_setting(*argument);
     if (!spec) continue;
-    const auto next = word + 1;
-    const bool has_next = next != words.end() && !next->starts_with("--");
+    const auto next = argument + 1;
+    const bool has_next = next != arguments.end() && !next->starts_with("--");
     if (!spec->is_switch()) {
-      if (!has_next) throw usage_error(*word + " needs a value: " + std::string(spec->values));
-      ++word;
+      if (!has_next) throw usage_error(*argument + " needs a value: " + std::string(spec->values));
+      ++argument;
     } else if (Settings unused;
-               has_next && next + 1 != words.end() &&
+               has_next && next + 1 != arguments.end() &&
                (spec->parse(*next, unused) || (next[1] == "--" && next->find('/') == next->npos))) {
       // In "--leak-check yes -- ./app", yes is a value, though a program has that name.
-      *word += '=' + *next;
-      word = words.erase(next) - 1;
+      *argument += '=' + *next;
+      argument = arguments.erase(next) - 1;
     }
   }
-  os::Command program(word != words.end() && *word == "--" ? word + 1 : word, words.end());
-  words.erase(word, words.end());
+  os::Command program(argument != arguments.end() && *argument == "--" ? argument + 1 : argument,
+                      arguments.end());
+  arguments.erase(argument, arguments.end());
   return program;
 }
 
@@ -81,11 +81,11 @@ void print_settings_table() {
 
 CLI::Option* add_format(CLI::App& command, std::string& format, const std::string& other) {
   return command.add_option("--format", format, "How to write the result (default text)")
-      ->transform(CLI::IsMember(Words{"text", other}, CLI::ignore_case));
+      ->transform(CLI::IsMember(std::vector<std::string>{"text", other}, CLI::ignore_case));
 }
 
-int dispatch(Words words) {
-  const os::Command program = take_program(words);
+int dispatch(Arguments arguments) {
+  const os::Command program = take_program(arguments);
 
   CLI::App app("Keeps CUDA lifetime mistakes from crashing a program, and names their cause.",
                "cuguard");
@@ -133,8 +133,8 @@ int dispatch(Words words) {
   const CLI::App& table_command = *app.add_subcommand("settings-table")->group("");
 
   try {
-    std::ranges::reverse(words);
-    app.parse(words);
+    std::ranges::reverse(arguments);
+    app.parse(arguments);
   } catch (const CLI::Success& request) {
     return app.exit(request);
   } catch (const CLI::ParseError& error) {

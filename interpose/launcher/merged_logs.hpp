@@ -1,11 +1,8 @@
 #pragma once
 
-#include <cstdint>
-#include <map>
-#include <string>
-#include <vector>
+#include <ostream>
 
-#include "interpose/launcher/log_reader.hpp"
+#include "policy/log_record.hpp"
 
 namespace cuguard::launcher {
 
@@ -14,26 +11,23 @@ struct MergedFinding {
   FindingRecord example;
   std::string log;  // where the example is
   std::uint64_t count = 0;
-  // A process prints a finding once, so its lines are counted, and no process id need be kept.
-  std::uint64_t processes = 0;
+  std::uint64_t processes = 0;  // the number of its lines, since a process logs a finding once
 };
 
-// Grows with the number of distinct findings, and with nothing else.
-class MergedLogs {
- public:
-  void add(LoggedFinding finding, const std::string& log);
-  void add(const SummaryRecord& summary, const std::string& log);
-
-  // Moves the findings out, ordered by severity and then by count.
-  std::vector<MergedFinding> take_worst_first();
-  SummaryRecord totals() const;
-
- private:
-  std::map<std::string, MergedFinding> findings_;
-  std::uint64_t suppressed_ = 0;
+struct MergedLogs {
+  std::vector<MergedFinding> findings;  // ordered by severity, and then by count
+  SummaryRecord totals;
+  bool had_bad_input = false;  // a line or file could not be read
 };
+
+// Each name is a JSON log, a folder of them, or "-". What cannot be read is named on standard
+// error. Memory use grows only with the number of distinct findings.
+MergedLogs merge_logs(const std::vector<std::string>& names);
 
 // "7 times in 2 processes"
 std::string describe_count(const MergedFinding& finding);
+
+// SARIF 2.1.0. Files under the working directory are given relative to it, as code scanning needs.
+void write_sarif(std::ostream& out, const MergedLogs& logs);
 
 }  // namespace cuguard::launcher

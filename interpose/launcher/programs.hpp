@@ -31,7 +31,7 @@ struct Outcome {
   bool succeeded() const { return status == 0 && signal == 0; }
 };
 
-// A path to `library` that the system's way of injecting can express.
+// A path to `library` that LD_PRELOAD can hold: the library's own, or that of a link to it.
 std::filesystem::path injectable_path(const std::filesystem::path& library);
 
 // Makes every program started from now on, and its descendants, load `library` first.
@@ -41,16 +41,17 @@ void inject_into_programs(const std::filesystem::path& library);
 // If the attempt would keep it from starting, this also undoes inject_into_programs().
 std::optional<std::string> obstacle_to_injection(const std::string& program);
 
-// Hands this process over to the command.
+// Replaces this process with the command, as exec does.
 [[noreturn]] void become(const Command& command);
 
-// Runs the command and stands in for it until it ends. Only standard error stays open here.
+// Runs the command as a child, passes signals on to it, and waits for it. Closes all of this
+// process's descriptors but standard error.
 Outcome supervise(const Command& command);
 
 // Runs the command with its output discarded.
 Outcome run_quietly(const Command& command);
 
-// Ends this process as that one ended.
+// Ends this process with the same status, or by the same signal.
 [[noreturn]] void end_like(Outcome outcome);
 
 }  // namespace cuguard::launcher::os

@@ -1,10 +1,8 @@
-#include "interpose/launcher/route_probe.hpp"
-
+// The part of `cuguard doctor` that tries each route to the driver.
 #include <fstream>
 
 #include "interpose/launcher/commands.hpp"
 #include "interpose/launcher/log_reader.hpp"
-#include "interpose/launcher/temporary_folder.hpp"
 #include "policy/run_state.hpp"
 #include "runtime/cuda.hpp"
 
@@ -31,8 +29,8 @@ std::uint64_t count_probed_calls(const std::filesystem::path& path) {
 }  // namespace
 
 RouteCheck check_route(const std::filesystem::path& library, const std::string& route) {
-  const TemporaryFolder folder;
-  const std::filesystem::path log = folder.path() / "probe.json";
+  const os::TemporaryFolder folder;
+  const std::filesystem::path log = folder.path / "probe.json";
   for (const SettingSpec& spec : setting_specs()) export_setting(spec.flag, std::nullopt);
   os::set_variable(run_state::variable, std::nullopt);
   export_setting("--log-file", literal_log_pattern(log));

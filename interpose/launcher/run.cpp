@@ -3,9 +3,6 @@
 #include <random>
 
 #include "interpose/launcher/commands.hpp"
-#include "interpose/launcher/installation.hpp"
-#include "interpose/launcher/system.hpp"
-#include "interpose/launcher/temporary_folder.hpp"
 #include "policy/log_path.hpp"
 #include "policy/run_state.hpp"
 #include "policy/utf8_path.hpp"
@@ -15,8 +12,8 @@ namespace {
 namespace fs = std::filesystem;
 
 std::string absolute_log_pattern(std::string pattern) {
-  // A leading variable may hold the folder, which it can do only for as long as it leads. One that
-  // only the program will set counts as a name.
+  // Only a %q{VAR} at the very start may expand to a folder, so it must be expanded before the
+  // working directory is put in front. One that is still unset is taken to be a file's name.
   if (pattern.starts_with("%q{")) {
     const std::size_t length = pattern.find('}') + 1;
     const fs::path value =
@@ -47,7 +44,8 @@ struct TreeResult {
 
 void touch(const fs::path& file) { std::ofstream(file, std::ios::app).close(); }
 
-// A process that changes its user must still reach the marks, and a stranger must not guess where.
+// The folder for the files of policy/run_state.hpp. Anyone may write in it, since a process of the
+// job may change its user, but its name is random and `parent` cannot be listed.
 fs::path make_folder_for_marks(const fs::path& parent) {
   std::random_device random;
   fs::path marks = parent / (std::to_string(random()) + '-' + std::to_string(random()));
@@ -59,9 +57,9 @@ fs::path make_folder_for_marks(const fs::path& parent) {
 
 TreeResult watch_tree(const os::Command& command) {
   const auto enclosing = os::variable(run_state::variable);
-  const TemporaryFolder temporary;
-  const fs::path marks = make_folder_for_marks(temporary.path());
-  // Whatever sweeps a mark away takes this older file too, even if it leaves the folders.
+  const os::TemporaryFolder temporary;
+  const fs::path marks = make_folder_for_marks(temporary.path);
+  // A clean-up that deletes the job's marks deletes this older file too, and so is noticed.
   const fs::path canary = marks / "started";
   touch(canary);
   os::set_variable(run_state::variable, marks.string());
@@ -69,13 +67,13 @@ TreeResult watch_tree(const os::Command& command) {
   const os::Outcome outcome = os::supervise(command);
   const auto collect = [&](const char* mark) {
     const bool made = fs::exists(marks / mark);
-    // A `cuguard run` around this one is owed the same marks.
+    // If this command runs under another `cuguard run`, that one must see the mark too.
     if (made && enclosing) touch(utf8_path(*enclosing) / mark);
     return made;
   };
   const TreeResult result{outcome, collect(run_state::cuda_seen), collect(run_state::finding)};
   if (outcome.succeeded() && !fs::exists(canary)) {
-    throw os::Failure("cannot tell what was found: the files in " + temporary.path().string() +
+    throw os::Failure("cannot tell what was found: the files in " + temporary.path.string() +
                       " were removed; give the program a temporary folder of its own");
   }
   return result;
@@ -93,7 +91,8 @@ void run(const os::Command& command, bool require_cuda) {
   }
   if (!require_cuda && !settings.error_exitcode) os::become(command);
 
-  // A child that took this status itself would look like a failure to its own parent.
+  // Only this command applies the exit code. In the job, it would make a worker with a finding look
+  // to its own parent as if it had failed.
   if (settings.error_exitcode) export_setting("--error-exitcode", std::nullopt);
   const TreeResult result = watch_tree(command);
   const bool cuda_missing = require_cuda && !result.cuda_seen;

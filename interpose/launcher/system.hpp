@@ -21,10 +21,20 @@ void set_variable(const std::string& name, const std::optional<std::string>& val
 // Each as NAME=VALUE.
 std::vector<std::string> environment();
 
-// A new, empty folder that only this user can enter.
-std::filesystem::path make_temporary_folder();
+// A new, empty folder that only this user can enter. It is removed with its contents.
+struct TemporaryFolder {
+  TemporaryFolder();
+  TemporaryFolder(const TemporaryFolder&) = delete;
+  ~TemporaryFolder() {
+    std::error_code ignored;
+    std::filesystem::remove_all(path, ignored);
+  }
 
-bool output_takes_colour();
+  std::filesystem::path path;
+};
+
+// Whether standard output is a terminal that understands escape sequences.
+bool output_is_terminal();
 
 struct Platform {
   std::string name;  // Linux, WSL, Jetson or Windows

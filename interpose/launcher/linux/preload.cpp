@@ -31,8 +31,8 @@ bool loader_can_spell(const fs::path& path) {
   return path.native().find_first_of(" :$") == std::string::npos;
 }
 
-// The link outlives this process, since the program may start others at any time. Whoever can
-// write to its folder chooses code for the program to run, so that must be this user alone.
+// The link is never removed, since the program may start others at any time. Only this user may
+// write to its folder: anyone else who could would be able to make the program load their code.
 fs::path spellable_link_to(const fs::path& library) {
   fs::path parent = variable("TMPDIR").value_or("");
   if (!parent.is_absolute() || !loader_can_spell(parent)) parent = "/tmp";
@@ -136,8 +136,8 @@ fs::path injectable_path(const fs::path& library) {
 }
 
 void inject_into_programs(const fs::path& library) {
-  // First, so that it also stands in front of a preloaded driver or another interposer. A second
-  // copy would report everything twice.
+  // The library goes first, ahead of a preloaded driver or another interposer. Any other copy of it
+  // is left out, since it would report everything twice.
   set_variable("LD_PRELOAD", injectable_path(library).string() + other_preloads());
 
   // AddressSanitizer stops unless it is loaded first, in case a library ahead of it replaces

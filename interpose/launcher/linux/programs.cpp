@@ -88,7 +88,7 @@ sigset_t set_of(int signal) {
 // group answers, for each signal number sent to it on `socket`, whether it has that signal too. The
 // kernel signals a group's newest member first.
 [[noreturn]] void witness_group_signals(int socket) {
-  // Under the command's name, `pkill cuguard` would pass for a signal to the group.
+  // Renamed, or `pkill cuguard` would reach it too and be mistaken for a signal to the group.
   prctl(PR_SET_NAME, "signal-witness");
   std::memset(program_invocation_name, 0,
               std::ifstream("/proc/self/cmdline").ignore(1 << 30).gcount());
@@ -138,8 +138,8 @@ Outcome supervise(const Command& command) {
         if (witness > 0 && kill(witness, SIGKILL) == 0) waitpid(witness, nullptr, 0);
         return outcome_of(status);
       }
-      // The shell takes the terminal back only when this process stops. Whoever sends SIGSTOP may
-      // continue the child alone.
+      // After Ctrl-Z the shell takes the terminal back only once this process has stopped too. Not
+      // for SIGSTOP, whose sender may continue only the child.
       if (WSTOPSIG(status) != SIGSTOP) take_default_action(WSTOPSIG(status));
     } else if (signal > 0) {
       bool group_has_it = false;

@@ -43,7 +43,7 @@ std::vector<std::string> environment() {
   return entries;
 }
 
-fs::path make_temporary_folder() {
+TemporaryFolder::TemporaryFolder() {
   const std::string parent = variable("TMPDIR").value_or("");
   // The dot keeps it from a job's `rm -r "$TMPDIR"/*`.
   std::string name = fs::absolute(parent.empty() ? "/tmp" : parent) / ".cuguard-run-XXXXXX";
@@ -51,13 +51,10 @@ fs::path make_temporary_folder() {
     throw std::system_error(errno, std::generic_category(),
                             "cannot make " + name + " (set TMPDIR to a writable folder)");
   }
-  return name;
+  path = name;
 }
 
-bool output_takes_colour() {
-  return isatty(STDOUT_FILENO) && variable("NO_COLOR").value_or("").empty() &&
-         variable("TERM") != "dumb";
-}
+bool output_is_terminal() { return isatty(STDOUT_FILENO) == 1; }
 
 Platform platform() {
   utsname kernel{};

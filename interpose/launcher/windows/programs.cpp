@@ -1,12 +1,13 @@
 #include "interpose/launcher/programs.hpp"
 
-#include <array>
+#include <fcntl.h>
+#include <io.h>
+
 #include <cstdio>
+#include <utility>
 
 #include "interpose/launcher/commands.hpp"
-#include "interpose/launcher/system.hpp"
 #include "interpose/launcher/windows/command_line.hpp"
-#include "interpose/launcher/windows/console.hpp"
 #include "runtime/base/os/windows/injection.hpp"
 
 namespace cuguard::launcher::os {
@@ -15,6 +16,20 @@ namespace fs = std::filesystem;
 namespace windows = cuguard::os;
 
 std::wstring library_to_inject;
+UINT first_code_page = 0;
+
+// The console is shared, so its code page is put back before another program runs, and at exit.
+void restore_console() {
+  if (first_code_page != 0) SetConsoleOutputCP(std::exchange(first_code_page, 0));
+}
+
+// Makes the standard streams carry bytes unchanged, and the console show them as UTF-8.
+[[gnu::constructor]] void use_utf8_streams() {
+  for (FILE* stream : {stdin, stdout, stderr}) _setmode(_fileno(stream), _O_BINARY);
+  first_code_page = GetConsoleOutputCP();
+  SetConsoleOutputCP(CP_UTF8);
+  std::atexit(restore_console);
+}
 
 Failure failure_to_run(const Command& command) {
   const std::error_code cause = windows::last_error();
@@ -24,7 +39,7 @@ Failure failure_to_run(const Command& command) {
                  missing ? Failure::not_found : Failure::cannot_execute);
 }
 
-// As a shell does. CreateProcess would look in this command's own folder first.
+// Searches as cmd.exe does. CreateProcess would look in this command's own folder first.
 std::wstring find_program(const std::string& program) {
   std::wstring name = windows::to_wide(program);
   const bool skips_current = NeedCurrentDirectoryForExePathW(name.c_str()) == FALSE;
@@ -97,14 +112,14 @@ Outcome run(const Command& command, const std::array<HANDLE, 3>& streams, void (
   return {.status = static_cast<int>(status)};
 }
 
-// The program shares the console, and so gets each event itself. After the others than these two,
-// returning would end this process and the program with it.
+// The program shares the console, and so gets each event itself. For a close, log-off or shutdown,
+// Windows ends this process once the handler returns, and the job object would kill the program.
 BOOL leave_event_to_program(DWORD event) {
   if (event != CTRL_C_EVENT && event != CTRL_BREAK_EVENT) Sleep(INFINITE);
   return TRUE;
 }
 
-void stand_aside() {
+void leave_console_to_program() {
   restore_console();
   SetConsoleCtrlHandler(leave_event_to_program, TRUE);
   // Whoever is at the other end of a pipe must see it close when the program closes it.
@@ -132,7 +147,7 @@ Outcome supervise(const Command& command) {
   return run(command,
              {GetStdHandle(STD_INPUT_HANDLE), GetStdHandle(STD_OUTPUT_HANDLE),
               GetStdHandle(STD_ERROR_HANDLE)},
-             stand_aside);
+             leave_console_to_program);
 }
 
 Outcome run_quietly(const Command& command) {

@@ -4,8 +4,6 @@
 #include <random>
 #include <stdexcept>
 
-#include "interpose/launcher/windows/command_line.hpp"
-#include "interpose/launcher/windows/console.hpp"
 #include "runtime/base/os/windows/pe.hpp"
 #include "runtime/base/os/windows/variables.hpp"
 
@@ -15,42 +13,11 @@ namespace cuguard::launcher::os {
 namespace fs = std::filesystem;
 namespace windows = cuguard::os;
 
-namespace {
-
-// Windows' shells leave wildcards to the program. A word that matches no file stays as it is.
-void add_matches(const std::string& word, std::vector<std::string>& matches) {
-  const fs::path pattern = windows::to_wide(word);
-  WIN32_FIND_DATAW file;
-  const bool is_wild = !word.starts_with('-') && word.find_first_of("*?") != word.npos;
-  HANDLE search = is_wild ? FindFirstFileW(pattern.c_str(), &file) : INVALID_HANDLE_VALUE;
-  if (search == INVALID_HANDLE_VALUE) return matches.push_back(word);
-  const std::size_t earlier_matches = matches.size();
-  do {
-    if ((file.dwFileAttributes & FILE_ATTRIBUTE_DIRECTORY) != 0) continue;
-    matches.push_back((pattern.parent_path() / file.cFileName).string());
-  } while (FindNextFileW(search, &file) != FALSE);
-  FindClose(search);
-  if (matches.size() == earlier_matches) matches.push_back(word);
-}
-
-}  // namespace
-
 const char* const library_file_name = "cuguard.dll";
 const char* const executable_suffix = ".exe";
 const char* const look_up_function_name = "GetProcAddress";
 
 fs::path own_executable() { return windows::file_name_of(nullptr); }
-
-// Those of main have lost whatever the system's code page lacks.
-std::vector<std::string> arguments(int, char**) {
-  use_utf8_streams();
-  std::vector<std::string> texts;
-  for (const Word& word : own_words()) {
-    const bool may_name_logs = !texts.empty() && texts[0] == "report";
-    may_name_logs ? add_matches(word.text, texts) : texts.push_back(word.text);
-  }
-  return texts;
-}
 
 std::optional<std::string> variable(const std::string& name) {
   return windows::read_variable(name);
@@ -66,11 +33,17 @@ void set_variable(const std::string& name, const std::optional<std::string>& val
 std::vector<std::string> environment() { return windows::read_environment(); }
 
 // It inherits the permissions of the temporary folder, of which each user has their own.
-fs::path make_temporary_folder() {
-  for (std::random_device random;;) {
-    fs::path folder = fs::temp_directory_path() / fmt::format("cuguard-run-{:08x}", random());
-    if (fs::create_directory(folder)) return folder;
-  }
+TemporaryFolder::TemporaryFolder() {
+  std::random_device random;
+  do {
+    path = fs::temp_directory_path() / fmt::format("cuguard-run-{:08x}", random());
+  } while (!fs::create_directory(path));
+}
+
+bool output_is_terminal() {
+  DWORD mode = 0;
+  return GetConsoleMode(GetStdHandle(STD_OUTPUT_HANDLE), &mode) != FALSE &&
+         (mode & ENABLE_VIRTUAL_TERMINAL_PROCESSING) != 0;
 }
 
 Platform platform() {

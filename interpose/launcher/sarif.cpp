@@ -1,5 +1,4 @@
-#include "interpose/launcher/json_output.hpp"
-
+// Merged findings as SARIF, for code scanning.
 #include <cctype>
 #include <filesystem>
 #include <map>
@@ -7,6 +6,7 @@
 
 #include <nlohmann/json.hpp>
 
+#include "interpose/launcher/merged_logs.hpp"
 #include "policy/utf8_path.hpp"
 
 namespace cuguard::launcher {
@@ -15,11 +15,11 @@ namespace fs = std::filesystem;
 
 using Json = nlohmann::ordered_json;
 
-std::string dump(const Json& value, int indent = -1) {
-  return value.dump(indent, ' ', true, Json::error_handler_t::replace);
+std::string dump(const Json& value) {
+  return value.dump(-1, ' ', true, Json::error_handler_t::replace);
 }
 
-// Without its closing brace, so that a long member can follow without being built as a tree.
+// Leaves off the closing brace, so that a long last member can be streamed after it.
 std::string dump_unclosed(const Json& object) {
   std::string text = dump(object);
   text.pop_back();
@@ -64,7 +64,7 @@ Artifact find_artifact(std::string_view name) {
   return {text, is_in_project};
 }
 
-// Frames name few files, and finding one asks the file system.
+// Cached, because many frames name the same few files and find_artifact() asks the file system.
 const Artifact& artifact(const std::string& name) {
   static std::map<std::string, Artifact> known;
   const auto found = known.find(name);
@@ -135,7 +135,7 @@ void write_result(std::ostream& out, const MergedFinding& merged) {
 
 }  // namespace
 
-void write_sarif(std::ostream& out, const std::vector<MergedFinding>& findings, bool is_complete) {
+void write_sarif(std::ostream& out, const MergedLogs& logs) {
   Json run;
   Json& tool = run["tool"]["driver"] = {{"name", "cuguard"}, {"version", CUGUARD_VERSION}};
   for (const CheckSpec& spec : check_specs()) {
@@ -145,37 +145,13 @@ void write_sarif(std::ostream& out, const std::vector<MergedFinding>& findings, 
                              {"help", message(spec.fix)},
                              {"defaultConfiguration", {{"level", name_of(spec.severity)}}}});
   }
-  run["invocations"][0]["executionSuccessful"] = is_complete;
+  run["invocations"][0]["executionSuccessful"] = !logs.had_bad_input && !logs.totals.stopped;
   out << R"({"$schema":"https://json.schemastore.org/sarif-2.1.0.json","version":"2.1.0","runs":[)"
       << dump_unclosed(run) << R"(,"results":[)";
-  for (const MergedFinding& finding : findings) {
-    write_result(out << (&finding == findings.data() ? "\n" : ",\n"), finding);
+  for (const MergedFinding& finding : logs.findings) {
+    write_result(out << (&finding == logs.findings.data() ? "\n" : ",\n"), finding);
   }
   out << "\n]}]}\n";
-}
-
-std::string to_json(const Diagnosis& diagnosis) {
-  Json document = {
-      {"cuguard", CUGUARD_VERSION},
-      {"library", diagnosis.library},
-      {"platform", {{"name", diagnosis.platform.name}, {"details", diagnosis.platform.details}}},
-      {"driver", nullptr},
-      {"devices", Json::array()},
-      {"sync_mode", {{"use", diagnosis.sync_mode}, {"reason", diagnosis.sync_mode_reason}}},
-      {"routes", Json::object()},
-      {"settings", Json::object()},
-      {"problems", diagnosis.problems}};
-  if (const auto& driver = diagnosis.driver) {
-    document["driver"] = {{"path", driver->path}, {"cuda_version", driver->cuda_version}};
-  }
-  for (const Diagnosis::Device& device : diagnosis.devices) {
-    document["devices"].push_back({{"name", device.name}, {"limited", device.limited}});
-  }
-  for (const auto& [name, state] : diagnosis.routes) document["routes"][name] = state;
-  for (const SettingSpec& spec : setting_specs()) {
-    document["settings"][std::string(spec.variable)] = spec.show(diagnosis.settings);
-  }
-  return dump(document, 2) + '\n';
 }
 
 }  // namespace cuguard::launcher
