@@ -6,8 +6,8 @@
 #include <cstdlib>
 #include <utility>
 
-#include "interpose/elf/next_definition.hpp"
 #include "runtime/base/locked.hpp"
+#include "runtime/base/os/linux/host_calls.hpp"
 #include "runtime/base/os/linux/module_list.hpp"
 #include "runtime/gate/thread_locals.hpp"
 #include "runtime/gate/unloading.hpp"
@@ -17,16 +17,16 @@ namespace {
 
 using namespace cuguard;
 
-constinit NextDefinition<int(void*)> next_dlclose("dlclose");
-constinit NextDefinition<void(void*)> next_finalize("__cxa_finalize");
-constinit NextDefinition<int(void (*)(void*), void*, void*)> next_thread_atexit(
+constinit os::NextDefinition<int(void*)> next_dlclose("dlclose");
+constinit os::NextDefinition<void(void*)> next_finalize("__cxa_finalize");
+constinit os::NextDefinition<int(void (*)(void*), void*, void*)> next_thread_atexit(
     "__cxa_thread_atexit_impl");
-constinit NextDefinition<void(int)> next_exit("_exit");
-constinit NextDefinition<void(int)> next_quick_exit("quick_exit");
+constinit os::NextDefinition<void(int)> next_exit("_exit");
+constinit os::NextDefinition<void(int)> next_quick_exit("quick_exit");
 constinit thread_local bool has_finalized = false;
 
 [[gnu::constructor]] void find_next_definitions() {
-  find_now(next_dlclose, next_finalize, next_thread_atexit, next_exit, next_quick_exit);
+  os::find_now(next_dlclose, next_finalize, next_thread_atexit, next_exit, next_quick_exit);
 }
 
 // cuguard keeps the driver's handles, and the addresses of the functions that it calls.

@@ -4,9 +4,8 @@
 #include "interpose/windows/route.hpp"
 #include "runtime/base/os/environment.hpp"
 #include "runtime/base/os/process.hpp"
-#include "runtime/base/os/windows/inheritance.hpp"
+#include "runtime/base/os/windows/exit.hpp"
 #include "runtime/base/os/windows/injection.hpp"
-#include "runtime/base/os/windows/variables.hpp"
 
 namespace cuguard::route {
 namespace {

@@ -4,7 +4,6 @@
 
 #include "interpose/hooks.hpp"
 #include "interpose/windows/route.hpp"
-#include "runtime/base/os/windows/export_stubs.hpp"
 #include "runtime/base/process_state.hpp"
 
 namespace cuguard::route {

@@ -4,8 +4,7 @@
 #include <optional>
 
 #include "interpose/windows/route.hpp"
-#include "runtime/base/os/windows/busy_threads.hpp"
-#include "runtime/base/os/windows/exit_handlers.hpp"
+#include "runtime/base/os/windows/exit.hpp"
 #include "runtime/base/process_state.hpp"
 #include "runtime/base/settings.hpp"
 #include "runtime/report/report.hpp"

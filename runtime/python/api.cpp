@@ -43,55 +43,27 @@ struct FirstExport {
 constinit FirstExport landmark{"Py_IsInitialized"};
 constinit FirstExport code_type{"PyCode_Type"};  // the executable may hold the copy in use
 
-bool bind_all(const os::Module& python, Api& api) {
-  const auto bind = [&]<class Pointer>(Pointer& pointer, const char* name) {
-    pointer = reinterpret_cast<Pointer>(os::find_export(python, name));
-    return pointer != nullptr;
-  };
-  const char* (*version)() = nullptr;
-  if (!bind(version, "Py_GetVersion")) return false;
-  api.layout = find_layout(version());
-  api.code = {python.begin, python.end};
+bool finish_binding(Api& api) {
+  if (!api.is_complete) return false;
+  api.layout = find_layout(api.version());
   // A build with Py_TRACE_REFS has longer object headers, so its frames are left unread.
-  if (os::find_export(python, "_Py_PrintReferenceAddresses") == nullptr) {
+  if (api.optional("_Py_PrintReferenceAddresses").value == nullptr)
     api.code_type = code_type.address;
-  }
-  if (!bind(api.count_guards, "_PyInterpreterState_GuardCountdown") &&
-      os::find_export(python, "PyInterpreterGuard_Close") != nullptr) {
-    return false;
-  }
-  // The first two were renamed in 3.13.
-  return (bind(api.is_finalizing, "Py_IsFinalizing") ||
-          bind(api.is_finalizing, "_Py_IsFinalizing")) &&
-         (bind(api.current_thread_state, "PyThreadState_GetUnchecked") ||
-          bind(api.current_thread_state, "_PyThreadState_UncheckedGet")) &&
-         bind(api.is_initialized, "Py_IsInitialized") &&
-         bind(api.own_thread_state, "PyGILState_GetThisThreadState") &&
-         bind(api.thread_identifier, "PyThread_get_thread_ident") &&
-         bind(api.string_length, "PyUnicode_GetLength") &&
-         bind(api.string_character, "PyUnicode_ReadChar") && bind(api.is_true, "PyObject_IsTrue") &&
-         bind(api.add_pending_call, "Py_AddPendingCall") &&
-         bind(api.ensure_gil, "PyGILState_Ensure") &&
-         bind(api.new_thread_state, "PyThreadState_New") &&
-         bind(api.acquire_thread, "PyEval_AcquireThread") &&
-         bind(api.restore_thread, "PyEval_RestoreThread") &&
-         bind(api.release_gil, "PyGILState_Release") &&
-         bind(api.save_thread, "PyEval_SaveThread") &&
-         bind(api.current_interpreter, "PyInterpreterState_Get") &&
-         bind(api.main_interpreter, "PyInterpreterState_Main") &&
-         bind(api.current_frame, "PyEval_GetFrame") && bind(api.at_exit, "Py_AtExit") &&
-         bind(api.import_at_level, "PyImport_ImportModuleLevel") &&
-         bind(api.new_capsule, "PyCapsule_New") &&
-         bind(api.set_capsule_destructor, "PyCapsule_SetDestructor") &&
-         bind(api.new_function, "PyCFunction_NewEx") &&
-         bind(api.call_method, "PyObject_CallMethod") && bind(api.build_value, "Py_BuildValue") &&
-         bind(api.release, "Py_DecRef") && bind(api.error_matches, "PyErr_ExceptionMatches") &&
-         bind(api.clear_error, "PyErr_Clear") && bind(api.import_error, "PyExc_ImportError");
+  // With interpreter guards that cannot be counted, the start of finalization cannot be told.
+  const bool has_guards = api.optional("PyInterpreterGuard_Close").value != nullptr;
+  return api.layout != nullptr && (!has_guards || api.count_guards != nullptr);
 }
 
 }  // namespace
 
 constinit std::atomic<const Api*> bound_api{nullptr};
+
+Binder::Address Binder::required(const char* name, const char* name_before_3_13) {
+  Address found = optional(name);
+  if (found.value == nullptr && name_before_3_13 != nullptr) found = optional(name_before_3_13);
+  is_complete &= found.value != nullptr;
+  return found;
+}
 
 void notice_module(const os::Module& module) {
   for (FirstExport* first : {&landmark, &code_type}) {
@@ -104,8 +76,8 @@ bool discover() {
   if (bound_api != nullptr) return false;
   const auto module = landmark.module();
   if (!module) return false;
-  auto api = std::make_unique<Api>();
-  if (!bind_all(*module, *api) || api->layout == nullptr) return false;
+  auto api = std::make_unique<Api>(Api{{*module}});
+  if (!finish_binding(*api)) return false;
   const Api* none = nullptr;
   if (!bound_api.compare_exchange_strong(none, api.get())) return true;
   os::run_in_forked_child(forget_frame_readers);

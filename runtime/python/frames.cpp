@@ -5,7 +5,6 @@
 
 #include "runtime/base/os/threads.hpp"
 #include "runtime/python/lifecycle.hpp"
-#include "runtime/python/lines.hpp"
 
 namespace cuguard::python {
 

@@ -4,7 +4,7 @@
 #include <array>
 
 #include "runtime/base/os/imports.hpp"
-#include "runtime/base/os/peek.hpp"
+#include "runtime/base/os/pages.hpp"
 
 namespace cuguard::python {
 namespace {

@@ -3,6 +3,8 @@
 #pragma once
 
 #include <array>
+#include <cstdint>
+#include <span>
 
 namespace cuguard::python {
 
@@ -60,5 +62,10 @@ inline constexpr std::array<Layout, 8> layouts{{
      .code_copies = 224},
 }};
 // clang-format on
+
+// The source line at an offset into the bytecode, by a code object's line table in
+// Python 3.`minor`. An instruction with no line of its own gets the last line before it.
+int line_at(int minor, std::span<const std::uint8_t> table, int first_line,
+            std::int64_t byte_offset);
 
 }  // namespace cuguard::python

@@ -1,4 +1,6 @@
-#include "runtime/python/lines.hpp"
+// CPython's tables from bytecode offsets to lines. They are decoded here because its own decoder
+// expects an attached thread in some versions.
+#include "runtime/python/layout.hpp"
 
 namespace cuguard::python {
 namespace {

@@ -5,7 +5,6 @@
 
 #include "runtime/base/os/environment.hpp"
 #include "runtime/base/os/threads.hpp"
-#include "runtime/base/os/unloads.hpp"
 #include "runtime/base/process_state.hpp"
 #include "runtime/base/settings.hpp"
 #include "runtime/base/word_cache.hpp"
@@ -72,7 +71,7 @@ struct Surroundings {
 
   Surroundings(std::size_t depth, std::uint32_t tid) {
     if (const void* state = python::thread_state()) add_python_frames(state, depth, tid);
-    hash.add(reinterpret_cast<std::uintptr_t>(test), os::unload_count());
+    hash.add(reinterpret_cast<std::uintptr_t>(test), os::unload_count);
   }
 
   [[gnu::noinline, gnu::flatten]] void add_python_frames(const void* state, std::size_t depth,
@@ -92,7 +91,7 @@ struct Surroundings {
     WordHash key;
     key.add(reinterpret_cast<std::uintptr_t>(hook.return_address),
             reinterpret_cast<std::uintptr_t>(hook.frame_address));
-    key.add(std::uint64_t{tid} << 32 | os::unload_count(), python_depth != 0 ? 1 : 0);
+    key.add(std::uint64_t{tid} << 32 | os::unload_count, python_depth != 0 ? 1 : 0);
     return key.value();
   }
 };
@@ -163,7 +162,7 @@ CallSite CallSite::now() {
 CallSite CallSite::of_function(const void* function) {
   const auto address = reinterpret_cast<std::uintptr_t>(function);
   WordHash hash;
-  hash.add(address, os::unload_count());
+  hash.add(address, os::unload_count);
   const auto known = static_cast<StackId>(process_state<KnownStacks>().find(hash.value()));
   return {known != 0 ? known : store(hash, {{&address, 1}}, StackUse::finding)};
 }

@@ -1,7 +1,5 @@
 #include "runtime/stacks/stack_depot.hpp"
 
-#include "runtime/base/os/unloads.hpp"
-
 namespace cuguard {
 namespace {
 
@@ -74,7 +72,7 @@ const StoredFrame* StackDepot::intern(StoredFrame frame) {
 }
 
 const os::ModuleFile* StackDepot::file_of(const os::Module& module) {
-  if (const std::uint32_t count = os::unload_count(); count != unload_count_) {
+  if (const std::uint32_t count = os::unload_count; count != unload_count_) {
     unload_count_ = count;
     loaded_files_.clear();
   }

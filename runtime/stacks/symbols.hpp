@@ -1,12 +1,11 @@
 // Names for addresses. They are read from a module's file, so a module need not stay loaded.
 #pragma once
 
+#include <cxxabi.h>
+
 #include <array>
-#include <compare>
-#include <cstdint>
 #include <map>
-#include <string>
-#include <vector>
+#include <memory>
 
 #include "policy/log_record.hpp"
 #include "runtime/base/os/modules.hpp"
@@ -23,7 +22,16 @@ struct ModuleFile {
 ModuleFile file_of(const Module& module);
 
 // A name that is not mangled comes back as it is, and null as "".
-std::string demangle(const char* name);
+inline std::string demangle(const char* name) {
+  if (name == nullptr) return "";
+  // ".cold", ".isra.0" and the like name a compiler's copies of one function.
+  const std::string_view whole = name;
+  std::string plain(whole.substr(0, whole.find('.', 1)));
+  if (!plain.starts_with("_Z")) return plain;
+  const std::unique_ptr<char, decltype(&std::free)> text(
+      abi::__cxa_demangle(plain.c_str(), nullptr, nullptr, nullptr), std::free);
+  return text ? text.get() : plain;
+}
 
 // For one thread at a time. It keeps what it has read of each file, and leaves none open.
 class Symbolizer {

@@ -5,7 +5,6 @@
 #include <stdexcept>
 
 #include "runtime/base/os/windows/pe.hpp"
-#include "runtime/base/os/windows/variables.hpp"
 
 extern "C" NTSYSAPI NTSTATUS NTAPI RtlGetVersion(OSVERSIONINFOW*);
 

@@ -32,25 +32,34 @@ struct Module {
   }
 };
 
-// The first in load order that `matches`. The list is locked meanwhile, so no module is unmapped,
-// and `matches` must not throw. On Linux that is the loader's lock, which no CUDA call may wait
-// for.
+// The first module in load order that `matches`, which must not throw. No module is unmapped
+// meanwhile. On Linux this takes the loader's lock, so it must not be used inside a CUDA call.
 std::optional<Module> find_module(absl::FunctionRef<bool(const Module&)> matches);
 
-// Does not wait for the loader.
+// The module that holds `address`. It does not take the loader's lock.
 std::optional<Module> module_of(const void* address);
 
 // What `module` itself exports as `name`, or null.
 void* find_export(const Module& module, const char* name);
 
 // The first export of that name in load order, whether its module was opened globally or not.
-void* find_export(const char* name);
+inline void* find_export(const char* name) {
+  void* found = nullptr;
+  find_module([&](const Module& module) { return (found = find_export(module, name)) != nullptr; });
+  return found;
+}
 
 bool is_driver(const Module& module);
 
-// The driver's own function of that name, or null. That driver must then stay loaded.
+// The driver's own function of that name, not its hook, or null. Sets `driver_in_use`.
 [[gnu::cold, gnu::noinline]] void* find_driver_function(const char* name);
-// An address in that driver, until whoever keeps it loaded has taken it.
+
+// An address in a driver whose functions cuguard now points to. The next dlclose or FreeLibrary
+// takes it, and pins that driver in memory first.
 inline constinit std::atomic<std::uintptr_t> driver_in_use{0};
+
+// After a library is unloaded its addresses may come to mean something else, so a cache that is
+// keyed by address includes this count in its keys.
+inline constinit std::atomic<std::uint32_t> unload_count{0};
 
 }  // namespace cuguard::os

@@ -1,4 +1,4 @@
-// Anonymous memory whose pages can be closed to the processor.
+// Mapping, protecting and probing pages of memory.
 #pragma once
 
 #include <cstddef>
@@ -11,7 +11,11 @@ std::size_t page_size();
 // Zero when there is no room. Sizes are in whole pages.
 std::uintptr_t map_pages(std::size_t size);
 void unmap_pages(std::uintptr_t begin, std::size_t size);
-// The range may span neighbouring mappings.
+// Closed pages can be neither read nor written. The range may span neighbouring mappings.
 void protect_pages(std::uintptr_t begin, std::size_t size, bool closed);
+
+// The word at an address that may not be readable. Zero if it is not, or is misaligned.
+// Async-signal-safe.
+std::uintptr_t peek(std::uintptr_t address);
 
 }  // namespace cuguard::os

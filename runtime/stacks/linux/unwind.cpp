@@ -3,16 +3,11 @@
 #include "runtime/stacks/unwind.hpp"
 
 #include <libunwind.h>
-#include <sys/syscall.h>
-#include <unistd.h>
 
-#include <atomic>
-#include <cerrno>
-#include <cstring>
+#include <new>
 #include <utility>
 
-#include "runtime/base/os/modules.hpp"
-#include "runtime/base/os/process.hpp"
+#include "runtime/base/os/linux/system.hpp"
 
 namespace cuguard::os {
 namespace {
@@ -26,14 +21,6 @@ constexpr unw_regnum_t frame_pointer = UNW_AARCH64_X29, program_counter = UNW_AA
 constexpr bool marks_frame_above_signal = false;
 constexpr unw_word_t signature_bits = ~unw_word_t{0} << 48;  // of pointer authentication
 #endif
-
-// The kernel reads the new mask, and fails with EFAULT, before it rejects the operation.
-bool is_readable(std::uintptr_t address) {
-  constexpr int no_such_operation = -1;
-  return address != 0 &&
-         syscall(SYS_rt_sigprocmask, no_such_operation, address, nullptr, sizeof address) != 0 &&
-         errno != EFAULT;
-}
 
 class Walk {
  public:
@@ -151,7 +138,6 @@ class Walk {
 
   static inline constinit thread_local Walk* innermost_ = nullptr;
 
-  KeepLastError last_error_;
   Walk* outer_ = std::exchange(innermost_, this);  // a signal handler may walk during a walk
   Frame start_;
   Module module_;

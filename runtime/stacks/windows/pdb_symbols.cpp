@@ -1,9 +1,10 @@
-#include "runtime/stacks/windows/symbol_readers.hpp"
-// It needs the header above.
+#include "runtime/stacks/windows/pdb_symbols.hpp"
+// dbghelp.h needs windows.h first.
 #include <dbghelp.h>
 
 #include <absl/cleanup/cleanup.h>
 #include <filesystem>
+#include <map>
 
 #include "runtime/base/locked.hpp"
 #include "runtime/base/os/pause.hpp"

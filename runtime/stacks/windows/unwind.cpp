@@ -1,14 +1,15 @@
 #include "runtime/stacks/unwind.hpp"
 
-#include "runtime/base/os/process.hpp"
-#include "runtime/base/os/windows/interruption.hpp"
+#include <utility>
+
+#include "runtime/base/os/windows/exceptions.hpp"
 
 namespace cuguard::os {
 namespace {
 
 // Goes on while `visit` returns true.
-void walk(CONTEXT& registers, const TEB& thread, const auto& visit) {
-  const auto& limits = reinterpret_cast<const NT_TIB&>(thread);
+void walk(CONTEXT& registers, const auto& visit) {
+  const auto& limits = reinterpret_cast<const NT_TIB&>(own_teb());
   const AddressRange stack{reinterpret_cast<std::uintptr_t>(limits.StackLimit),
                            reinterpret_cast<std::uintptr_t>(limits.StackBase)};
   for (bool innermost = true; registers.Rip != 0; innermost = false) {
@@ -37,7 +38,7 @@ void walk(CONTEXT& registers, const TEB& thread, const auto& visit) {
   RtlCaptureContext(&registers);
   std::size_t count = 0;
   bool is_this_function = true;
-  walk(registers, own_teb(), [&](std::uintptr_t address) {
+  walk(registers, [&](std::uintptr_t address) {
     if (std::exchange(is_this_function, false) || hidden.contains(address)) return true;
     if (boundary.contains(address)) return false;
     frames[count++] = address;
@@ -47,17 +48,16 @@ void walk(CONTEXT& registers, const TEB& thread, const auto& visit) {
 }
 
 std::size_t unwind_interrupted(std::span<std::uintptr_t> frames, const void*) {
-  const Interruption* interruption = Interruption::current;
-  if (interruption == nullptr || frames.empty()) return 0;
-  CONTEXT registers = interruption->registers;
+  if (faulting_registers == nullptr || frames.empty()) return 0;
+  CONTEXT registers = *faulting_registers;
   std::size_t count = 0;
-  walk(registers, interruption->thread, [&](std::uintptr_t address) {
+  walk(registers, [&](std::uintptr_t address) {
     frames[count++] = address;
     return count < frames.size();
   });
   return count;
 }
 
-bool in_signal_handler() { return Interruption::current != nullptr; }
+bool in_signal_handler() { return faulting_registers != nullptr; }
 
 }  // namespace cuguard::os

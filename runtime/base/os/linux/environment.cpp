@@ -5,7 +5,7 @@
 #include <cstdlib>
 #include <mutex>
 
-#include "runtime/base/os/linux/environment_lock.hpp"
+#include "runtime/base/os/linux/host_calls.hpp"
 #include "runtime/base/os/process.hpp"
 
 namespace cuguard::os {
@@ -19,19 +19,25 @@ constinit std::atomic<std::uintptr_t> version{1};
   run_in_forked_child([] { std::construct_at(&lock); });
 }
 
+struct EnvironmentLock {
+  EnvironmentLock() {
+    if (lock_depth++ == 0) lock.lock();
+  }
+  ~EnvironmentLock() {
+    if (--lock_depth == 0) lock.unlock();
+  }
+};
+
 }  // namespace
 
-EnvironmentLock::EnvironmentLock(Purpose purpose) {
-  if (lock_depth++ == 0) lock.lock();
-  if (purpose == Purpose::change) ++version;
-}
-
-EnvironmentLock::~EnvironmentLock() {
-  if (--lock_depth == 0) lock.unlock();
+int change_environment(absl::FunctionRef<int()> change) {
+  const EnvironmentLock writing;
+  ++version;
+  return change();
 }
 
 std::vector<std::string> environment() {
-  const EnvironmentLock reading(EnvironmentLock::Purpose::read);
+  const EnvironmentLock reading;
   std::vector<std::string> entries;
   for (char** entry = environ; entry != nullptr && *entry != nullptr; ++entry) {
     entries.emplace_back(*entry);
@@ -39,9 +45,9 @@ std::vector<std::string> environment() {
   return entries;
 }
 
-// glibc never frees a value.
+// The value stays valid after the lock is released, because glibc never frees one.
 const char* environment_variable(const char* name) {
-  const EnvironmentLock reading(EnvironmentLock::Purpose::read);
+  const EnvironmentLock reading;
   return std::getenv(name);
 }
 

@@ -9,7 +9,7 @@
 #include <optional>
 #include <utility>
 
-#include "runtime/base/os/linux/folder.hpp"
+#include "runtime/base/os/linux/system.hpp"
 
 namespace cuguard::os {
 namespace {

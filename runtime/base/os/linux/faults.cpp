@@ -8,8 +8,7 @@
 #include <atomic>
 #include <cstring>
 
-#include "runtime/base/os/linux/elf.hpp"
-#include "runtime/base/os/linux/signals.hpp"
+#include "runtime/base/os/linux/host_calls.hpp"
 #include "runtime/base/os/process.hpp"
 
 namespace cuguard::os {
@@ -18,7 +17,7 @@ namespace {
 using Action = struct sigaction;
 
 constinit std::atomic<FaultVerdict (*)(const Fault&)> fault_handler{nullptr};
-constinit std::atomic<decltype(&sigaction)> next_sigaction{nullptr};
+constinit NextDefinition<int(int, const Action*, Action*)> next_sigaction("sigaction");
 constinit std::array<Action, 2> host_actions{};
 constinit std::atomic_flag host_actions_in_use;
 // A vfork child shares this memory, but has handlers of its own.
@@ -48,10 +47,7 @@ class HostAction {
 };
 
 int real_sigaction(int signal, const Action* action, Action* previous) {
-  if (next_sigaction == nullptr) {
-    next_sigaction = reinterpret_cast<decltype(&sigaction)>(find_next_export("sigaction"));
-  }
-  return next_sigaction.load()(signal, action, previous);
+  return next_sigaction.get()(signal, action, previous);
 }
 
 #if defined(__x86_64__)
@@ -123,7 +119,7 @@ int install_in_place_of(int signal, const Action& host) {
 }
 
 [[gnu::constructor]] void prepare_for_signal_handlers_and_forks() {
-  real_sigaction(SIGSEGV, nullptr, nullptr);
+  find_now(next_sigaction);
   run_in_forked_child([] {
     host_actions_in_use.clear();
     owner_of_host_actions = process_id();

@@ -13,7 +13,7 @@
 #include <optional>
 #include <tuple>
 
-#include "runtime/base/os/linux/folder.hpp"
+#include "runtime/base/os/linux/system.hpp"
 #include "runtime/base/os/process.hpp"
 
 namespace cuguard::os {

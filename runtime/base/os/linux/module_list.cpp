@@ -5,7 +5,6 @@
 #include <new>
 #include <utility>
 
-#include "runtime/base/os/unloads.hpp"
 #include "runtime/base/race_detector.hpp"
 
 namespace cuguard::os {
@@ -84,7 +83,7 @@ void update_module_list() {
     if (link == &first_listed) {
       const std::uint64_t changes = info.dlpi_adds + info.dlpi_subs;
       if (std::exchange(changes_seen, changes) == changes) return true;
-      detail::unloads = static_cast<std::uint32_t>(info.dlpi_subs);
+      unload_count = static_cast<std::uint32_t>(info.dlpi_subs);
     }
     ListedModule* listed = relist(*link, info);
     if (listed != nullptr) link = &listed->next;

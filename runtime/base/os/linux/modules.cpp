@@ -8,7 +8,7 @@ namespace {
 
 using Symbol = ElfW(Sym);
 
-// Both walks give the index of the first symbol in the name's hash chain that matches, or 0.
+// The index of the first symbol in the name's hash chain that matches, or 0.
 std::uint32_t walk_gnu_hash(const std::uint32_t* table, const char* name,
                             absl::FunctionRef<bool(std::uint32_t)> matches) {
   std::uint32_t hash = 5381;
@@ -23,19 +23,6 @@ std::uint32_t walk_gnu_hash(const std::uint32_t* table, const char* name,
     if ((link & 1) != 0) break;
   }
   return 0;
-}
-
-std::uint32_t walk_sysv_hash(const std::uint32_t* table, const char* name,
-                             absl::FunctionRef<bool(std::uint32_t)> matches) {
-  std::uint32_t hash = 0;
-  for (; *name != 0; ++name) {
-    hash = (hash << 4) + static_cast<unsigned char>(*name);
-    hash = (hash ^ ((hash >> 24) & 0xf0)) & 0x0fffffff;
-  }
-  const std::uint32_t* chains = table + 2 + table[0];
-  std::uint32_t index = table[2 + hash % table[0]];
-  while (index != 0 && !matches(index)) index = chains[index];
-  return index;
 }
 
 }  // namespace
@@ -63,7 +50,9 @@ const Symbol* find_symbol(const Module& module, const char* name) {
   if (const auto* gnu = dynamic_table<std::uint32_t>(module, DT_GNU_HASH)) {
     index = walk_gnu_hash(gnu, name, matches);
   } else if (const auto* sysv = dynamic_table<std::uint32_t>(module, DT_HASH)) {
-    index = walk_sysv_hash(sysv, name, matches);
+    // Few modules have only this older table, so it serves only to give the number of symbols.
+    index = sysv[1] - 1;
+    while (index != 0 && !matches(index)) --index;
   }
   return index == 0 ? nullptr : &symbols[index];
 }
@@ -71,12 +60,6 @@ const Symbol* find_symbol(const Module& module, const char* name) {
 void* find_export(const Module& module, const char* name) {
   const Symbol* symbol = find_symbol(module, name);
   return symbol != nullptr ? reinterpret_cast<void*>(module.base + symbol->st_value) : nullptr;
-}
-
-void* find_export(const char* name) {
-  void* found = nullptr;
-  find_module([&](const Module& module) { return (found = find_export(module, name)) != nullptr; });
-  return found;
 }
 
 void* find_next_export(const char* name) {

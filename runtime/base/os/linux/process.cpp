@@ -11,15 +11,18 @@
 #include <ctime>
 #include <thread>
 
+#include "runtime/base/os/pause.hpp"
+#include "runtime/base/os/threads.hpp"
 #include "runtime/base/race_detector.hpp"
 
 namespace cuguard::os {
 namespace {
 
 constinit thread_local std::uint32_t cached_thread_id = 0;
+constinit thread_local std::uint32_t cached_process_id = 0;
 
-[[gnu::constructor]] void forget_thread_id_after_fork() {
-  run_in_forked_child([] { cached_thread_id = 0; });
+[[gnu::constructor]] void forget_ids_after_fork() {
+  run_in_forked_child([] { cached_thread_id = cached_process_id = 0; });
 }
 
 }  // namespace
@@ -29,6 +32,11 @@ std::uint32_t process_id() { return static_cast<std::uint32_t>(getpid()); }
 std::uint32_t thread_id() {
   if (cached_thread_id == 0) cached_thread_id = static_cast<std::uint32_t>(syscall(SYS_gettid));
   return cached_thread_id;
+}
+
+std::uint32_t first_thread_id() {
+  if (cached_process_id == 0) cached_process_id = process_id();
+  return cached_process_id;
 }
 
 std::uint64_t coarse_nanoseconds() {
@@ -53,6 +61,12 @@ void start_thread(const char* name, std::function<void()> body) {
   }).detach();
 }
 
+void pause_for(std::chrono::microseconds duration) {
+  const KeepLastError keep;
+  const timespec time{duration.count() / 1'000'000, duration.count() % 1'000'000 * 1000};
+  syscall(SYS_nanosleep, &time, nullptr);
+}
+
 void wait_for_change(const std::atomic<std::uint32_t>& word, std::uint32_t value,
                      std::chrono::milliseconds limit) {
   const timespec span{limit.count() / 1000, limit.count() % 1000 * 1'000'000};
@@ -65,5 +79,10 @@ void wake_waiters(const std::atomic<std::uint32_t>& word) {
 
 void KeepLastError::save() { errno_value_ = errno; }
 void KeepLastError::restore() const { errno = errno_value_; }
+
+Undisturbed::Undisturbed() { pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &cancel_state_); }
+Undisturbed::~Undisturbed() { pthread_setcancelstate(cancel_state_, nullptr); }
+
+bool holds_loader_lock() { return false; }
 
 }  // namespace cuguard::os

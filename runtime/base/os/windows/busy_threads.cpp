@@ -1,11 +1,11 @@
-#include "runtime/base/os/windows/busy_threads.hpp"
-
+// Counts the threads that ExitProcess must not kill yet. exit.hpp says why.
 #include <pthread.h>
 
 #include <array>
 #include <atomic>
 
 #include "runtime/base/os/threads.hpp"
+#include "runtime/base/os/windows/exit.hpp"
 #include "runtime/base/os/windows/system.hpp"
 
 namespace cuguard::os {

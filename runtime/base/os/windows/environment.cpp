@@ -4,19 +4,18 @@
 #include <cstring>
 #include <map>
 
+#include "policy/log_path.hpp"
 #include "runtime/base/locked.hpp"
 #include "runtime/base/os/process.hpp"
-#include "runtime/base/os/windows/inheritance.hpp"
 #include "runtime/base/os/windows/injection.hpp"
-#include "runtime/base/os/windows/variables.hpp"
 
 namespace cuguard::os {
 namespace {
 
+// A child that was given an environment from scratch takes its parent's settings.
 struct Inherited {
-  std::vector<std::string> entries = read_note_from_parent();
-  // A child that was given an environment from scratch takes its parent's settings.
-  bool fills_in_settings = !read_variable(library_variable);
+  std::vector<std::string> entries =
+      read_variable(library_variable) ? std::vector<std::string>() : read_note_from_parent();
 };
 
 // Windows hands out only copies of values, so each distinct one is kept.
@@ -30,19 +29,9 @@ const Values::value_type& keep(std::wstring_view value) {
 
 }  // namespace
 
-const std::vector<std::string>& inherited_entries() { return process_state<Inherited>().entries; }
-
-const char* inherited_value(std::string_view name) {
-  for (const std::string& entry : inherited_entries()) {
-    if (entry.starts_with(name) && entry[name.size()] == '=') return &entry[name.size() + 1];
-  }
-  return nullptr;
-}
-
 std::vector<std::string> environment() {
   std::vector<std::string> entries = read_environment();
-  if (!process_state<Inherited>().fills_in_settings) return entries;
-  for (const std::string& entry : inherited_entries()) {
+  for (const std::string& entry : process_state<Inherited>().entries) {
     if (is_setting(entry) && !read_variable(entry.substr(0, entry.find('=')))) {
       entries.push_back(entry);
     }
@@ -52,7 +41,9 @@ std::vector<std::string> environment() {
 
 const char* environment_variable(const char* name) {
   if (const auto value = read_variable(name)) return keep(to_wide(*value)).second.c_str();
-  return process_state<Inherited>().fills_in_settings ? inherited_value(name) : nullptr;
+  return find_variable(process_state<Inherited>().entries, name)
+      .value_or(std::string_view())
+      .data();
 }
 
 // Nothing tells of a change, so this asks each time. `version_` points to the last answer, in

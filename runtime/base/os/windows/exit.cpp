@@ -3,10 +3,10 @@
 #include <fmt/format.h>
 #include <ranges>
 
+#include "policy/log_path.hpp"
 #include "runtime/base/locked.hpp"
-#include "runtime/base/os/windows/exit_handlers.hpp"
-#include "runtime/base/os/windows/inheritance.hpp"
-#include "runtime/base/os/windows/system.hpp"
+#include "runtime/base/os/windows/exit.hpp"
+#include "runtime/base/os/windows/injection.hpp"
 
 namespace cuguard::os {
 namespace {
@@ -31,9 +31,8 @@ Handler take_last_handler() {
   return last;
 }
 
-std::string_view own_ancestors() {
-  const char* names = inherited_value(ancestors);
-  return names != nullptr ? names : "";
+std::string own_ancestors() {
+  return std::string(find_variable(read_note_from_parent(), ancestors).value_or(""));
 }
 
 }  // namespace
@@ -51,7 +50,8 @@ std::string ancestors_entry() {
 
 // Every guarded ancestor is told. One that lacks the variable never asks.
 void tell_ancestors_of_finding(const char*) {
-  for (const auto name : std::views::split(own_ancestors(), ' ')) {
+  const std::string names = own_ancestors();
+  for (const auto name : std::views::split(names, ' ')) {
     const std::string text(name.begin(), name.end());
     if (const Handle event = own(OpenEventA(EVENT_MODIFY_STATE, FALSE, text.c_str()))) {
       SetEvent(event.get());

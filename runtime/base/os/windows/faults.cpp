@@ -1,10 +1,10 @@
 #include "runtime/base/os/faults.hpp"
 
 #include <atomic>
+#include <utility>
 
 #include "runtime/base/os/process.hpp"
 #include "runtime/base/os/windows/exceptions.hpp"
-#include "runtime/base/os/windows/interruption.hpp"
 
 namespace cuguard::os {
 namespace {
@@ -20,12 +20,13 @@ LONG on_exception(EXCEPTION_POINTERS* exception) {
                         record.ExceptionCode == EXCEPTION_IN_PAGE_ERROR;
   if (!is_fault || record.NumberParameters < 2) return EXCEPTION_CONTINUE_SEARCH;
   const KeepLastError keep;
-  const Interruption interruption(*exception->ContextRecord, own_teb());
   const Fault fault{.address = record.ExceptionInformation[1],
                     .instruction = record.ExceptionAddress,
                     .is_write = record.ExceptionInformation[0] == EXCEPTION_WRITE_FAULT};
-  return fault_handler.load()(fault) == FaultVerdict::resume ? EXCEPTION_CONTINUE_EXECUTION
-                                                             : EXCEPTION_CONTINUE_SEARCH;
+  const CONTEXT* outer = std::exchange(faulting_registers, exception->ContextRecord);
+  const bool resume = fault_handler.load()(fault) == FaultVerdict::resume;
+  faulting_registers = outer;
+  return resume ? EXCEPTION_CONTINUE_EXECUTION : EXCEPTION_CONTINUE_SEARCH;
 }
 
 }  // namespace

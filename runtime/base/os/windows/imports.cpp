@@ -1,5 +1,7 @@
 #include "runtime/base/os/imports.hpp"
 
+#include <array>
+
 #include "runtime/base/os/windows/module_list.hpp"
 
 namespace cuguard::os {
@@ -25,6 +27,18 @@ void for_each_import(const Module& module, Visit visit) {
 bool starts_with(const char* name, std::string_view prefix) {
   return name != nullptr && std::strncmp(name, prefix.data(), prefix.size()) == 0;
 }
+
+// An export is a 32-bit offset from its module, so it can lead to a far function only by way of a
+// stub nearby.
+struct alignas(32) Stub {
+  // jmp *replacement(%rip)
+  std::array<std::uint8_t, 8> jump{0xff, 0x25, 0x02, 0x00, 0x00, 0x00, 0xcc, 0xcc};
+  void* replacement;
+  const void* original;
+};
+
+constinit std::atomic<Stub*> first_stub{nullptr};
+constinit std::atomic<std::size_t> stub_count{0};
 
 }  // namespace
 
@@ -54,6 +68,56 @@ void redirect_imports(const Module& module, std::span<const Redirection> redirec
     });
     if (match != redirections.end()) write_to_image(&slot, match->replacement);
   });
+}
+
+bool redirect_exports(const Module& module, std::span<Redirection> redirections) {
+  const std::size_t size = redirections.size() * sizeof(Stub);
+  auto* stubs = static_cast<Stub*>(allocate_above(GetCurrentProcess(), module.base, size));
+  if (stubs == nullptr) return false;
+  Stub* next = stubs;
+  for (const Redirection& redirection : redirections) {
+    *next++ = {.replacement = redirection.replacement, .original = redirection.original};
+  }
+  // This also makes them valid targets for Control Flow Guard.
+  if (DWORD before = 0; VirtualProtect(stubs, size, PAGE_EXECUTE_READ, &before) == FALSE) {
+    VirtualFree(stubs, 0, MEM_RELEASE);
+    return false;
+  }
+  FlushInstructionCache(GetCurrentProcess(), stubs, size);
+  stub_count = redirections.size();
+  first_stub = next = stubs;
+  for (Redirection& redirection : redirections) {
+    const auto offset = static_cast<DWORD>(reinterpret_cast<std::uintptr_t>(next) - module.base);
+    write_to_image(Image{module.base}.export_slot(redirection.name), offset);
+    redirection.replacement = next++;
+  }
+  redirect_imports_everywhere(redirections);
+  return true;
+}
+
+void free_export_stubs() {
+  if (Stub* stubs = first_stub.exchange(nullptr)) VirtualFree(stubs, 0, MEM_RELEASE);
+}
+
+// Looks through a stub, to the function that the module exported at first.
+void* find_export(const Module& module, const char* name) {
+  void* address = Image{module.base}.exported(name);
+  const Stub* stubs = first_stub;
+  const auto* stub = static_cast<const Stub*>(address);
+  const bool is_stub = stubs != nullptr && stub >= stubs && stub < stubs + stub_count;
+  return is_stub ? const_cast<void*>(stub->original) : address;
+}
+
+bool is_driver(const Module& module) { return has_file_name(module, driver_file_name); }
+
+void* find_driver_function(const char* name) {
+  void* found = nullptr;
+  find_module([&](const Module& module) {
+    if (is_driver(module)) found = find_export(module, name);
+    if (found != nullptr) driver_in_use = module.base;
+    return found != nullptr;
+  });
+  return found;
 }
 
 }  // namespace cuguard::os

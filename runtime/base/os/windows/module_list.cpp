@@ -7,7 +7,6 @@
 #include "policy/text.hpp"
 #include "runtime/base/locked.hpp"
 #include "runtime/base/os/process.hpp"
-#include "runtime/base/os/unloads.hpp"
 
 namespace cuguard::os {
 namespace {
@@ -51,7 +50,7 @@ void remove(void* base) {
   if (!module) return;
   observer.leaving(*module);
   Locked<Modules>()->remove_if([&](const Entry& entry) { return entry.module.contains(base); });
-  ++detail::unloads;
+  ++unload_count;
 }
 
 // It may call only modules that are sure to be initialized, as cuguard's own imports are.
@@ -97,6 +96,10 @@ std::optional<Module> find_module(absl::FunctionRef<bool(const Module&)> matches
   const Locked<Modules> modules;
   const auto found = std::ranges::find_if(*modules, matches, &Entry::module);
   return found != modules->end() ? std::optional(found->module) : std::nullopt;
+}
+
+std::optional<Module> module_of(const void* address) {
+  return find_module([&](const Module& module) { return module.contains(address); });
 }
 
 bool has_file_name(const Module& module, const char* name) {

@@ -1,8 +1,6 @@
 // cuguard's own list of the loaded modules. Asking the loader could mean waiting for its lock.
 #pragma once
 
-#include <atomic>
-
 #include "runtime/base/os/modules.hpp"
 #include "runtime/base/os/windows/pe.hpp"
 
@@ -22,5 +20,8 @@ void observe_modules(ModuleObserver observer);
 // Stores a word in an image's tables, whatever their protection. Safe while others read it.
 void write_to_image(void** slot, void* value);
 void write_to_image(DWORD* slot, DWORD value);
+
+// Frees what redirect_exports() made, once its module is unloaded. It serves one module at a time.
+void free_export_stubs();
 
 }  // namespace cuguard::os

@@ -4,13 +4,15 @@
 #include <ctime>
 
 #include "runtime/base/os/pause.hpp"
-#include "runtime/base/os/windows/busy_threads.hpp"
+#include "runtime/base/os/threads.hpp"
+#include "runtime/base/os/windows/exit.hpp"
 #include "runtime/base/os/windows/system.hpp"
 
 namespace cuguard::os {
 namespace {
 
 constinit thread_local bool is_own_thread = false;
+const DWORD first_thread = GetCurrentThreadId();  // the one that loads this library
 
 // cuguard's own threads are busy except while they sleep.
 void rest(const auto& sleep) {
@@ -84,6 +86,18 @@ void KeepLastError::save() {
 void KeepLastError::restore() const {
   errno = errno_value_;
   SetLastError(system_error_);
+}
+
+Undisturbed::Undisturbed() = default;
+Undisturbed::~Undisturbed() = default;
+
+std::uint32_t first_thread_id() { return first_thread; }
+
+bool holds_loader_lock() {
+  constexpr std::size_t loader_lock = 0x110;  // a field that winternl.h leaves unnamed
+  auto* process = reinterpret_cast<char*>(own_teb().ProcessEnvironmentBlock);
+  auto* lock = *reinterpret_cast<CRITICAL_SECTION**>(process + loader_lock);
+  return RtlDllShutdownInProgress() != FALSE || RtlIsCriticalSectionLockedByThread(lock) != FALSE;
 }
 
 }  // namespace cuguard::os

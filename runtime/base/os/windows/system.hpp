@@ -1,13 +1,15 @@
-// Windows' headers, the functions of ntdll that they do not declare, and handles and text.
+// Windows' headers, the functions of ntdll that they leave out, and wrappers of Windows' calls.
 #pragma once
 
 #include <windows.h>
 #include <winternl.h>
 
+#include <algorithm>
 #include <memory>
+#include <optional>
 #include <string>
-#include <string_view>
 #include <system_error>
+#include <vector>
 
 extern "C" {
 NTSYSAPI BOOLEAN NTAPI RtlDllShutdownInProgress();
@@ -77,6 +79,34 @@ inline TEB& own_teb() {
   TEB* teb = nullptr;
   asm volatile("mov %%gs:0x30, %0" : "=r"(teb));
   return *teb;
+}
+
+inline bool is_setting(std::string_view entry) {
+  return entry.starts_with("CUGUARD_") || entry.starts_with("CUDA_PYTHON_STREAM_");
+}
+
+// NAME=value entries in UTF-8, from the process's own block, of which a C runtime has only a copy.
+// Windows ignores the case of names, so those of settings are given in capitals.
+inline std::vector<std::string> read_environment() {
+  const std::unique_ptr<wchar_t, decltype(&FreeEnvironmentStringsW)> block(GetEnvironmentStringsW(),
+                                                                           FreeEnvironmentStringsW);
+  std::vector<std::string> entries;
+  for (wchar_t* next = block.get(); next != nullptr && *next != 0; next += std::wcslen(next) + 1) {
+    std::string entry = to_utf8(next);
+    std::string capitals = entry;
+    std::transform(entry.begin(), std::ranges::find(entry, '='), capitals.begin(),
+                   [](char c) { return c >= 'a' && c <= 'z' ? static_cast<char>(c - 32) : c; });
+    entries.push_back(std::move(is_setting(capitals) ? capitals : entry));
+  }
+  return entries;
+}
+
+inline std::optional<std::string> read_variable(std::string_view name) {
+  const std::wstring wide_name = to_wide(name);
+  if (GetEnvironmentVariableW(wide_name.c_str(), nullptr, 0) == 0) return std::nullopt;
+  return to_utf8(text_from([&](wchar_t* to, DWORD size) {
+    return GetEnvironmentVariableW(wide_name.c_str(), to, size);
+  }));
 }
 
 }  // namespace cuguard::os
