@@ -57,9 +57,7 @@ extern "C" {
   const gate::Unloading unloading;
   const int status = next_dlclose.get()(handle);
   // The update takes the loader's lock, which a dlclose that unloads nothing does not.
-  if (std::exchange(has_finalized, false) || !os::module_of_asks_the_loader()) {
-    os::update_module_list();
-  }
+  if (std::exchange(has_finalized, false)) os::update_module_list();
   return status;
 }
 

@@ -19,6 +19,7 @@
 #include "runtime/calls/intercept.hpp"
 #include "runtime/python/api.hpp"
 #include "runtime/report/report.hpp"
+#include "runtime/stacks/unwind.hpp"
 
 namespace cuguard {
 namespace {
@@ -33,6 +34,7 @@ void on_arrival(const os::Module& module) try {
     return function != nullptr && !module.contains(function);
   };
   if (os::is_driver(module) && std::ranges::none_of(entry_points, is_redirected)) {
+    os::prepare_unwinder();
     hook_driver(module);
   }
 } catch (const std::bad_alloc&) {

@@ -37,6 +37,9 @@ struct StackFingerprint {
   }
 };
 
+// Linux only. Makes libunwind's one allocation now, so that a signal handler never has to.
+void prepare_unwinder();
+
 // Fills `frames` from the caller outwards and returns how many it filled. Frames in `hidden` are
 // left out, and the stack ends before the first frame in `boundary`. It takes no lock. `start`, if
 // given, is in `hidden`, and spares the walk the frames above it.

@@ -1,6 +1,7 @@
 // The stacks that libunwind takes must agree with libgcc's, through every shape of frame.
 #include "runtime/stacks/unwind.hpp"
 
+#include <dlfcn.h>
 #include <unwind.h>
 
 #include <algorithm>
@@ -118,6 +119,17 @@ TEST_CASE("hidden frames do not count against the depth, and a boundary ends the
   CHECK(Stack(hidden.begin() + 1, hidden.end()) == Stack{whole[2], whole[3]});
   CHECK(by_cuguard(200, {}, {whole[3], whole[3] + 1}).size() == 3);
   CHECK(by_cuguard(0).empty());
+}
+
+// Only a glibc before 2.35 depends on the list for this, as in the aarch64 suite.
+TEST_CASE("a module that was unloaded behind the list's back is not found") {
+  void* library = dlopen("libBrokenLocale.so.1", RTLD_NOW);
+  REQUIRE(library != nullptr);
+  const void* function = dlsym(library, "__ctype_get_mb_cur_max");
+  update_module_list();
+  REQUIRE(module_of(function).has_value());
+  dlclose(library);
+  CHECK_FALSE(module_of(function).has_value());
 }
 
 }  // namespace cuguard::os

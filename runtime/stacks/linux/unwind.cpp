@@ -118,9 +118,11 @@ class Walk {
   }
 
   static unw_addr_space_t address_space() {
-    static constinit std::atomic<unw_addr_space_t> shared{nullptr};
-    unw_addr_space_t winner = shared;
-    if (winner != nullptr) return winner;
+    static unw_addr_space_t shared = create_address_space();
+    return shared;
+  }
+
+  static unw_addr_space_t create_address_space() {
     unw_accessors_t accessors{.find_proc_info = find_tables,
                               .put_unwind_info = [](auto...) {},
                               .get_dyn_info_list_addr = [](auto...) -> int { return -UNW_ENOINFO; },
@@ -131,9 +133,7 @@ class Walk {
     if (fresh == nullptr) throw std::bad_alloc();
     // Its cache has a lock, and whole stacks are cached anyway.
     unw_set_caching_policy(fresh, UNW_CACHE_NONE);
-    if (shared.compare_exchange_strong(winner, fresh)) return fresh;
-    std::free(fresh);
-    return winner;
+    return fresh;
   }
 
   static inline constinit thread_local Walk* innermost_ = nullptr;
@@ -179,6 +179,8 @@ class Walk {
   if (count == 0) frames[count++] = first;
   return count;
 }
+
+void prepare_unwinder() { const Walk first(this_frame()); }
 
 [[gnu::noinline]] bool in_signal_handler() {
   constexpr int most_frames = 4096;  // a corrupt stack may go round in a circle

@@ -5,6 +5,7 @@
 #include <new>
 #include <utility>
 
+#include "runtime/base/os/pages.hpp"
 #include "runtime/base/race_detector.hpp"
 
 namespace cuguard::os {
@@ -47,8 +48,13 @@ struct FoundObject {
 using FindObject = int (*)(const void*, FoundObject*);
 constinit std::atomic<FindObject> find_object{nullptr};
 
-// Replaces the entry at `link` and those after it up to the one for this module, which are gone.
-// A module that is new comes last in the loader's order, so all that are left are gone.
+std::uintptr_t first_dynamic_tag(const Module& module) {
+  return peek(reinterpret_cast<std::uintptr_t>(module.tables));
+}
+
+// Points `link` at this module's entry, and so drops the entries in between, whose modules have
+// been unloaded. The loader lists new modules last, so for a new one all remaining entries are
+// dropped.
 ListedModule* relist(std::atomic<ListedModule*>& link, const dl_phdr_info& info) {
   const Module module = describe(info);
   ListedModule* listed = link;
@@ -58,13 +64,10 @@ ListedModule* relist(std::atomic<ListedModule*>& link, const dl_phdr_info& info)
     listed = listed->next;
   }
   if (listed == nullptr) {
-    // Chained, so that a host's leak checker finds the entries that have left the list.
-    struct Kept : ListedModule {
-      Kept* older;
-    };
-    static constinit Kept* newest = nullptr;
-    auto* kept = new (std::nothrow) Kept{{module, {info.dlpi_phdr, info.dlpi_phnum}}, newest};
-    if (kept != nullptr) listed = newest = kept;
+    static constinit ListedModule* newest = nullptr;
+    listed = new (std::nothrow)
+        ListedModule{module, {info.dlpi_phdr, info.dlpi_phnum}, first_dynamic_tag(module), newest};
+    if (listed != nullptr) newest = listed;
   }
   link = listed;
   return listed;
@@ -98,8 +101,6 @@ ListedModule* find_listed_module(absl::FunctionRef<bool(const ListedModule&)> ma
   return listed;
 }
 
-bool module_of_asks_the_loader() { return find_object != nullptr; }
-
 std::optional<Module> find_module(absl::FunctionRef<bool(const Module&)> matches) {
   Module last;
   const bool found = ask_loader([&](const auto& info) { return matches(last = describe(info)); });
@@ -115,7 +116,11 @@ std::optional<Module> module_of(const void* address) {
   }
   const ListedModule* listed =
       find_listed_module([&](const ListedModule& each) { return each.module.contains(address); });
-  return listed != nullptr ? std::optional(listed->module) : std::nullopt;
+  // Not every unload passes the dlclose hook: not glibc's own, nor one from an RTLD_DEEPBIND
+  // library.
+  const bool is_mapped =
+      listed != nullptr && first_dynamic_tag(listed->module) == listed->first_dynamic_tag;
+  return is_mapped ? std::optional(listed->module) : std::nullopt;
 }
 
 }  // namespace cuguard::os

@@ -15,6 +15,8 @@ namespace cuguard::os {
 struct ListedModule {
   Module module;
   std::span<const ElfW(Phdr)> segments;
+  std::uintptr_t first_dynamic_tag;  // if it reads differently now, the module has been unmapped
+  ListedModule* older;  // links all entries ever made, so that a leak checker can reach them
   std::atomic<const std::vector<Redirection>*> redirected_exports{nullptr};
   std::atomic<ListedModule*> next{nullptr};
 };
@@ -24,8 +26,5 @@ void update_module_list();
 
 // In load order. Unless the caller knows better, a module may be unmapped while it is looked at.
 ListedModule* find_listed_module(absl::FunctionRef<bool(const ListedModule&)> matches);
-
-// Whether module_of is right even after an unload that update_module_list was not told of.
-bool module_of_asks_the_loader();
 
 }  // namespace cuguard::os
