@@ -31,7 +31,7 @@ file(CONFIGURE OUTPUT ${libunwind_BINARY_DIR}/config.h CONTENT [[
 #define PACKAGE_BUGREPORT "its authors"
 ]])
 
-# Only the remote half: it reads memory through the functions that cuguard gives it, and has
+# Only the code for unwinding another process: it reads memory through the functions that cuguard gives it, and has
 # no pipe, no signal mask and no call into the loader.
 set(common init flush_cache Gget_accessors Gget_reg Gset_caching_policy Gfind_dynamic_proc_info
            Gput_dynamic_unwind_info Gdyn-extract Gdyn-remote)

@@ -38,10 +38,10 @@ struct FindingRecord {
   std::string fix;
   std::uint32_t pid = 0;
   std::uint32_t tid = 0;
-  std::vector<StackRecord> stacks;  // the first is the place
+  std::vector<StackRecord> stacks;  // the first is the finding's place: where it happened
 };
 
-// Sixteen hex digits for the check, severity and place, the same in every process and whatever
+// A hash in hex of the check, severity and first stack, the same in every process and whatever
 // folder the program is in. Findings that share them are repeats of one another.
 std::string fingerprint(const FindingRecord& finding);
 

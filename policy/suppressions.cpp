@@ -16,7 +16,7 @@ bool matches_check(std::string_view pattern, std::string_view check) {
   return matches_pattern(fmt::format("^{}$", pattern), check);
 }
 
-// A # inside a word belongs to it, as in "{lambda()#1}".
+// A # starts a comment only after a space, since names have them too, as in "{lambda()#1}".
 std::string_view without_comment(std::string_view line) {
   line = trim(line);
   if (line.starts_with('#')) return {};
@@ -135,7 +135,7 @@ bool matches_pattern(std::string_view pattern, std::string_view text) {
   if (at_start) pattern.remove_prefix(1);
   const bool at_end = pattern.ends_with('$');
   if (at_end) pattern.remove_suffix(1);
-  // Taking each piece at its first occurrence leaves the most for the rest: no backtracking.
+  // Each piece between stars is matched at its first occurrence, so no backtracking is needed.
   for (;; at_start = false) {
     const std::size_t star = pattern.find('*');
     const std::string_view piece = pattern.substr(0, star);

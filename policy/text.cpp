@@ -22,7 +22,7 @@ std::size_t printable_length(std::string_view text) {
     if ((next & 0xc0) != 0x80) return 0;
     code = code << 6 | (next & 0x3f);
   }
-  // The two-byte range starts with the C1 controls.
+  // Rejects overlong encodings, and the C1 control characters below U+00A0.
   constexpr std::array<char32_t, 5> smallest{0, 0, 0xa0, 0x800, 0x10000};
   const bool surrogate = code >= 0xd800 && code <= 0xdfff;
   const bool reorders_line =

@@ -29,7 +29,7 @@ constinit thread_local bool has_finalized = false;
   os::find_now(next_dlclose, next_finalize, next_thread_atexit, next_exit, next_quick_exit);
 }
 
-// cuguard keeps the driver's handles, and the addresses of the functions that it calls.
+// Adds a reference that is never dropped, because cuguard keeps pointers to the driver's functions.
 void keep_driver_loaded() {
   const auto driver = os::module_of(reinterpret_cast<const void*>(os::driver_in_use.exchange(0)));
   if (driver) dlopen(driver->path, RTLD_LAZY | RTLD_NOLOAD);
@@ -72,7 +72,7 @@ extern "C" {
   unloading->hold_callbacks();
 }
 
-// Every one is wrapped, since a thread-local may be made before the first CUDA call.
+// Registers a thread_local's destructor. All are wrapped, even before the first CUDA call.
 [[gnu::visibility("default")]] int __cxa_thread_atexit_impl(void (*destructor)(void*), void* object,
                                                             void* module) {
   auto* record = static_cast<ThreadLocal*>(std::malloc(sizeof(ThreadLocal)));
@@ -81,7 +81,7 @@ extern "C" {
   return next_thread_atexit.get()(destroy_thread_local, record, module);
 }
 
-// Shells and Python's multiprocessing children leave this way, past every exit handler.
+// Runs no exit handlers. It is how dash and the children of Python's multiprocessing end.
 [[gnu::visibility("default")]] void _exit(int status) {
   next_exit.get()(finish_reporting_at_once(status));
   __builtin_unreachable();

@@ -26,7 +26,7 @@ namespace {
 
 constexpr const char* arrival_hook = "__gmon_start__";
 
-// A module may arrive twice.
+// It may be called twice for one module: by start_up(), and by the module's own _init.
 void on_arrival(const os::Module& module) try {
   python::notice_module(module);
   const auto is_redirected = [&](const EntryPoint& entry) {
@@ -54,7 +54,8 @@ bool start_up() {
   _Unwind_Backtrace([](_Unwind_Context*, void*) { return _URC_END_OF_STACK; }, nullptr);
   os::update_module_list();
   os::find_listed_module([](const os::ListedModule& listed) {
-    // A program built with -pg has a definition of its own, which it calls directly.
+    // A program built with -pg defines __gmon_start__ too, which would hide this library's from all
+    // other modules. Its export is redirected; the program itself still calls its own directly.
     const void* rival = os::find_export(listed.module, arrival_hook);
     if (rival != nullptr && listed.module.tables != _DYNAMIC) {
       std::array ours{
@@ -67,7 +68,7 @@ bool start_up() {
   return true;
 }
 
-// The loader initializes one module at a time.
+// Needs no lock, because the loader initializes one module at a time.
 bool is_preloaded() {
   static constinit std::optional<bool> preloaded;
   if (!preloaded) preloaded = start_up();

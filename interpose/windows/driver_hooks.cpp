@@ -9,7 +9,7 @@
 namespace cuguard::route {
 namespace {
 
-// Used only inside the loader.
+// Guarded by the loader's lock.
 struct Driver {
   std::uintptr_t base = 0;
   std::vector<os::Redirection> redirections;

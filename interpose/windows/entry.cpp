@@ -38,7 +38,7 @@ void on_leaving(const os::Module& module) {
 }  // namespace
 }  // namespace cuguard::route
 
-// The only export, and so number 1, by which a guarded program is made to import the library.
+// The only export, so its ordinal is 1. The import that inject() adds to a program asks for it.
 extern "C" [[gnu::dllexport]] const char* cuguard_version() { return CUGUARD_VERSION; }
 
 extern "C" BOOL WINAPI DllMain(HINSTANCE self, DWORD reason, void*) try {

@@ -16,7 +16,7 @@ namespace {
 constinit std::optional<int> exit_status;
 constinit std::atomic<bool> leaves_at_once{false};
 
-// A status has 32 bits here, and only zero is ever replaced.
+// finish_reporting_at_once() keeps only 8 bits of a status, and Windows has 32.
 int finish_at_once(int status) {
   const int wanted = finish_reporting_at_once(status != 0 ? 1 : 0);
   return status != 0 ? status : wanted;
@@ -42,7 +42,7 @@ void exit_process(int status) {
 }
 
 NTSTATUS terminate_process(HANDLE process, NTSTATUS status) {
-  // A crash handler passes the exception's code, and may have stopped threads that hold locks.
+  // A negative status is a crash handler's, which may have stopped threads that hold our locks.
   if (process != nullptr && GetProcessId(process) == GetCurrentProcessId() && status >= 0) {
     status = finish_at_once(status);
   }
@@ -84,11 +84,12 @@ void hook_exits(const os::Module& module) {
 }
 
 void finish_process() {
-  // It is unknown when the last thread has ended by itself, and is then left as it is.
+  // There is no status if the last thread simply ended. Any but 0 makes the handlers leave it
+  // alone.
   const int status = exit_status.value_or(1);
   const int wanted = leaves_at_once ? finish_at_once(status) : os::run_exit_handlers(status);
   if (wanted == status) return;
-  std::fflush(nullptr);  // msvcrt.dll would have, after this library
+  std::fflush(nullptr);  // NtTerminateProcess skips the flush that msvcrt.dll does later
   NtTerminateProcess(GetCurrentProcess(), wanted);
 }
 

@@ -1,4 +1,4 @@
-// The parts of the route. Each sees every module arrive, and redirects the imports that it needs.
+// Each hook_ function is called for every module as it loads, and redirects some of its imports.
 #pragma once
 
 #include "runtime/base/os/imports.hpp"

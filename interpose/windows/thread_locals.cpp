@@ -16,7 +16,7 @@ namespace {
 struct Originals : std::map<std::pair<void*, std::size_t>, PIMAGE_TLS_CALLBACK> {};
 
 template <std::size_t place>
-void stand_in(void* module, DWORD reason, void* reserved) {
+void trampoline(void* module, DWORD reason, void* reserved) {
   const PIMAGE_TLS_CALLBACK original = Locked<Originals>()->at({module, place});
   auto call = [&] { original(module, reason, reserved); };
   if (reason == DLL_PROCESS_ATTACH || reason == DLL_THREAD_ATTACH) return call();
@@ -25,8 +25,8 @@ void stand_in(void* module, DWORD reason, void* reserved) {
 }
 
 // Microsoft's C runtime has two callbacks, and mingw's up to four.
-constexpr std::array stand_ins{stand_in<0>, stand_in<1>, stand_in<2>,
-                               stand_in<3>, stand_in<4>, stand_in<5>};
+constexpr std::array trampolines{trampoline<0>, trampoline<1>, trampoline<2>,
+                                 trampoline<3>, trampoline<4>, trampoline<5>};
 
 }  // namespace
 
@@ -36,11 +36,11 @@ void hook_thread_locals(const os::Module& module) {
   if (tls == nullptr || tls->AddressOfCallBacks == 0) return;
   if (!os::imports_name_starting(module, "Py")) return;
   auto** callbacks = reinterpret_cast<void**>(tls->AddressOfCallBacks);
-  for (std::size_t place = 0; place < stand_ins.size() && callbacks[place] != nullptr; ++place) {
+  for (std::size_t place = 0; place < trampolines.size() && callbacks[place] != nullptr; ++place) {
     if (!module.contains(callbacks[place])) continue;
     Locked<Originals>()->insert_or_assign({image.at<void>(0), place},
                                           reinterpret_cast<PIMAGE_TLS_CALLBACK>(callbacks[place]));
-    os::write_to_image(&callbacks[place], reinterpret_cast<void*>(stand_ins[place]));
+    os::write_to_image(&callbacks[place], reinterpret_cast<void*>(trampolines[place]));
   }
 }
 

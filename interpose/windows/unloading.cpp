@@ -32,7 +32,7 @@ void hook_unloading(const os::Module& module) {
 }
 
 void hold_back_callbacks(const os::Module& leaving) {
-  const gate::Unloading unless_begun;  // the loader also unloads on its own account
+  const gate::Unloading unless_begun;  // the loader also unloads without LdrUnloadDll
   gate::Unloading& unloading = *gate::Unloading::current();
   unloading.allow_callbacks();
   unloading.note_finalized(reinterpret_cast<const void*>(leaving.begin));

@@ -9,8 +9,8 @@ namespace {
 
 constinit std::atomic<StateSlot*> slots{nullptr};
 
-// Never read: it keeps a host's leak checker from reporting what a child inherits. There is room
-// for some ten generations, since a fork handler had better not allocate.
+// Points to the state that a forked child abandons, so that a leak checker does not report it. The
+// size is fixed, enough for about ten nested forks, because a fork handler should not allocate.
 constinit std::array<void* volatile, 256> inherited{};
 constinit std::size_t inherited_count = 0;
 

@@ -1,5 +1,5 @@
 // State that is made on first use, is never destroyed, and starts afresh in a forked child.
-// Late calls are this product's subject, and a child may inherit a lock that nobody will release.
+// CUDA calls can come after static destructors, and a child may inherit a lock that is held.
 #pragma once
 
 #include <atomic>

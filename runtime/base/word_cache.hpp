@@ -8,7 +8,7 @@
 
 namespace cuguard {
 
-// A key's low bits pick its place, so they should vary. Values are never 0.
+// A key's low bits choose its slot, so keys should be hashes. Values are never 0.
 template <std::size_t size>
 class WordCache {
  public:
@@ -17,8 +17,8 @@ class WordCache {
     const Entry* entry = &entries_[key % size];
     for (std::size_t way = 0; way < ways; ++way, ++entry) {
       const std::uint64_t value = entry->value.load(std::memory_order_relaxed);
-      const std::uint64_t seal = entry->seal.load(std::memory_order_relaxed);
-      if ((seal ^ scramble(value)) == key) [[likely]] {
+      const std::uint64_t mixed_key = entry->mixed_key.load(std::memory_order_relaxed);
+      if ((mixed_key ^ scramble(value)) == key) [[likely]] {
         return value;
       }
     }
@@ -31,15 +31,16 @@ class WordCache {
     while (entry != first + ways && entry->value.load(std::memory_order_relaxed) != 0) ++entry;
     if (entry == first + ways) entry = first + evictions_++ % ways;
     entry->value.store(value, std::memory_order_relaxed);
-    entry->seal.store(key ^ scramble(value), std::memory_order_relaxed);
+    entry->mixed_key.store(key ^ scramble(value), std::memory_order_relaxed);
   }
 
  private:
   static constexpr std::size_t ways = 4;
 
-  // The seal binds a key to its value, so that the halves of two racing writes match no key.
+  // The key is stored XORed with a hash of the value, so an entry that two threads wrote at once,
+  // with a field from each, matches no key.
   struct Entry {
-    std::atomic<std::uint64_t> seal{0};
+    std::atomic<std::uint64_t> mixed_key{0};
     std::atomic<std::uint64_t> value{0};
   };
   static std::uint64_t scramble(std::uint64_t value) { return value * 0x9e3779b97f4a7c15; }

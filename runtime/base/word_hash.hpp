@@ -4,8 +4,8 @@
 
 namespace cuguard {
 
-// Stands for a series of words, such as a stack, on a hot path. Its 64 bits are trusted: among a
-// million series, the odds that any two collide are one in thirty million.
+// A fast hash of 64-bit values, such as a stack's addresses. Equal hashes are taken for equal
+// input: among a million inputs, the odds that any two collide are one in thirty million.
 class WordHash {
  public:
   void add(std::uint64_t first, std::uint64_t second) {

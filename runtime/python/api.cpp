@@ -40,7 +40,7 @@ struct FirstExport {
   }
 };
 
-constinit FirstExport landmark{"Py_IsInitialized"};
+constinit FirstExport interpreter{"Py_IsInitialized"};
 constinit FirstExport code_type{"PyCode_Type"};  // the executable may hold the copy in use
 
 bool finish_binding(Api& api) {
@@ -66,7 +66,7 @@ Binder::Address Binder::required(const char* name, const char* name_before_3_13)
 }
 
 void notice_module(const os::Module& module) {
-  for (FirstExport* first : {&landmark, &code_type}) {
+  for (FirstExport* first : {&interpreter, &code_type}) {
     void* address = os::find_export(module, first->name);
     if (address != nullptr && !first->module()) first->address = address;
   }
@@ -74,7 +74,7 @@ void notice_module(const os::Module& module) {
 
 bool discover() {
   if (bound_api != nullptr) return false;
-  const auto module = landmark.module();
+  const auto module = interpreter.module();
   if (!module) return false;
   auto api = std::make_unique<Api>(Api{{*module}});
   if (!finish_binding(*api)) return false;

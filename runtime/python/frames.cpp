@@ -100,7 +100,7 @@ void identify(const Position& position, WordHash& hash) {
   }
 }
 
-// One for each layout, so that its offsets are constants.
+// Instantiated for each layout, so that the offsets are compile-time constants.
 template <std::size_t index = 0>
 [[gnu::flatten]] std::size_t hash_frames(const Api& api, const void* state, std::size_t depth,
                                          WordHash& hash) {
@@ -129,7 +129,7 @@ void copy_string(const Api& api, Object string, std::span<char> utf8) {
   utf8[size] = '\0';
 }
 
-// Once the gate has closed, only the finalizing thread's state is sure to last.
+// In Phase::closed, Py_Finalize may free the PyThreadState of any thread but its own.
 bool state_is_alive(const Api& api, std::uint32_t tid) {
   if (current_phase(api) != Phase::closed) return true;
   const bool own = tid == os::thread_id();
@@ -163,9 +163,9 @@ void forget_frame_readers() {
 FrameReader::FrameReader(const void* state, std::uint32_t tid) {
   const Api* api = bound_api;
   if (api == nullptr || state == nullptr || api->code_type == nullptr) return;
-  // Counted before the check: either this sees the gate closed, or finalization sees the count.
-  // Those that come later are not counted, so finalization cannot be kept waiting. Nor is the
-  // first thread on its own frames, as it is the one that finalizes.
+  // The count is raised before state_is_alive(), so either that sees Phase::closed, or
+  // wait_for_frame_readers() sees the count. Readers that begin in Phase::closed are not counted,
+  // or they could delay it for ever. Nor is the main thread, which finalizes, on its own frames.
   const bool is_finalizer = tid == os::thread_id() && tid == os::first_thread_id();
   if (!is_finalizer && current_phase(*api) != Phase::closed) {
     readers_ = &reader_counts[tid % reader_counts.size()].count;

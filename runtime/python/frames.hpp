@@ -28,7 +28,7 @@ void protect_frames_of(std::uint32_t tid);
 
 // For finalization, once the gate has closed and before other threads lose their state.
 void wait_for_frame_readers();
-// For a forked child, in which the readers do not exist.
+// For a forked child, which lacks the threads that were reading.
 void forget_frame_readers();
 
 // Async-signal-safe. The thread must be this one, or be waiting for this one.
@@ -49,7 +49,7 @@ class FrameReader {
   std::atomic<int>* readers_ = nullptr;
 };
 
-// The interpreter's own code, whose native frames the Python frames stand in for.
+// The interpreter's own code. A stack shows Python frames in place of native frames in it.
 os::AddressRange interpreter_code();
 
 }  // namespace cuguard::python

@@ -79,7 +79,7 @@ void trap_gil_in(const os::Module& module, const Api& python) {
 }
 
 void trap_gil_everywhere(const Api& python) {
-  // Racing threads each do the work, since none may go on before it is complete.
+  // Done once for each Py_Initialize. Racing threads each do it all, so none goes on too early.
   const std::uint32_t lives = interpreter_life() + 1;
   if (lives_trapped == lives) return;
   os::redirect_imports_everywhere(redirections(python));

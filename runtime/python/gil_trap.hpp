@@ -1,4 +1,4 @@
-// Catches the host's code at the moment it asks for the GIL, by redirecting its imports of the
+// Catches the host's code when it asks for the GIL, by redirecting its imports of the
 // functions that take it. Outside run_trapped() the replacements only pass the call on.
 #pragma once
 
@@ -14,7 +14,7 @@ void trap_gil_everywhere(const Api& python);
 
 struct TrappedRun {
   std::atomic<int>* gil_claims;  // raised while the code waits for the GIL or holds it; may be null
-  bool began_late;               // after the gate began to close, so that nobody waits for it
+  bool began_late;               // it began after Phase::open, so finalization does not wait for it
   // Asked when the code wants a GIL that it can no longer have.
   absl::FunctionRef<bool()> should_abandon;
 };

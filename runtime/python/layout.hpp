@@ -1,5 +1,5 @@
-// Where 64-bit CPython keeps what a stack needs. Its functions for this need the GIL, so the fields
-// are read directly. Each number is an offsetof from that version's headers.
+// The fields of 64-bit CPython that a stack is read from. CPython's own functions for that need the
+// GIL. Each number is an offsetof from that version's headers.
 #pragma once
 
 #include <array>

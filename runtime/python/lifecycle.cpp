@@ -32,7 +32,8 @@ bool is_guarded(const Api& python) {
   return interpreter != nullptr && python.count_guards(interpreter) > 0;
 }
 
-// A second round is always taken, in which Python joins the threads that atexit handlers started.
+// From 3.15, registering a handler again makes Py_Finalize repeat its round. That is always done
+// once, so that Python joins the threads that atexit handlers started.
 bool needs_another_round(const Api& python) {
   return python.count_guards != nullptr &&
          (!first_round_is_over.exchange(true) || is_guarded(python));
@@ -61,7 +62,7 @@ void on_handler_dropped(Api::Object*) {
   wait_for_frame_readers();
 }
 
-// The handler does nothing. It is there to own a capsule, whose destructor is the signal.
+// The atexit handler does nothing. It owns a capsule, whose destructor is on_handler_dropped().
 bool register_handler(const Api& python) {
   constexpr int takes_no_arguments = 4;  // METH_NOARGS
   static constinit Api::MethodDefinition definition{
@@ -92,7 +93,7 @@ int on_pending_call(void*) {
     python.clear_error();
     return 0;
   }
-  // A signal handler raised this during the import. It is the host's, as at any other bytecode.
+  // A Python signal handler raised this exception during the import, so the host must get it.
   watching = false;
   return -1;
 }
@@ -118,8 +119,8 @@ std::uint32_t interpreter_life() { return life; }
 
 bool keeps_gil_access(const Api& python) {
   if (python.is_attached()) return true;
-  // Late in Py_Finalize every thread loses its state. Where the finalizing thread is not known, one
-  // that has a state is given the benefit of the doubt: Python treats it as it does any daemon.
+  // Only the finalizing thread can, until Py_Finalize frees its PyThreadState. If that thread is
+  // not known, any thread with a state may try, and Python treats it as it does a daemon thread.
   const std::uint32_t finalizer = finalizing_thread;
   return python.own_thread_state() != nullptr && (finalizer == 0 || finalizer == os::thread_id());
 }

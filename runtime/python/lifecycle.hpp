@@ -1,7 +1,8 @@
 // Where the Python interpreter is in its life.
 //
 // Py_Finalize runs pending calls, then the atexit handlers, then drops the handlers, and only then
-// stops other threads from taking the GIL. The gate closes when its own handler is dropped.
+// stops other threads from taking the GIL. cuguard registers a handler, and when that is dropped
+// "the gate closes": callbacks from the driver may no longer enter Python.
 //
 // From 3.15 it also waits for interpreter guards (PEP 788) after the handlers, and starts over
 // while there are guards, handlers or threads left. The gate closes in the last round.

@@ -9,15 +9,15 @@
 #include "runtime/base/settings.hpp"
 #include "runtime/base/word_cache.hpp"
 #include "runtime/stacks/fault_stack.hpp"
-#include "runtime/stacks/fingerprint_cache.hpp"
 #include "runtime/stacks/stack_depot.hpp"
+#include "runtime/stacks/unwind_cache.hpp"
 
 namespace cuguard {
 namespace {
 
 struct KnownStacks : WordCache<8192> {};
 
-constinit FingerprintCache native_hashes;
+constinit UnwindCache native_hashes;
 constinit thread_local os::WatchedVariable current_test("PYTEST_CURRENT_TEST");
 constinit std::atomic<std::uintptr_t> own_code_begin{0};
 constinit std::atomic<std::uintptr_t> own_code_end{0};
@@ -31,7 +31,8 @@ os::AddressRange own_code() {
   return {own_code_begin, own_code_end};
 }
 
-// Python's frames say what the interpreter's would, and do not vary as it specializes its code.
+// With Python frames, the native stack ends where the interpreter's code begins: its native frames
+// add nothing, and they change as it specializes the bytecode.
 os::AddressRange boundary_for(std::size_t python_frames) {
   return python_frames != 0 ? python::interpreter_code() : os::AddressRange{};
 }
@@ -63,13 +64,13 @@ bool found_new_interpreter() {
   return python::discover();
 }
 
-// All that a stack is known by, but for its native frames.
-struct Surroundings {
+// What identifies a stack apart from its native frames: Python's frames, and the pytest test.
+struct StackContext {
   WordHash hash;
   std::size_t python_depth = 0;
   const char* test = current_test.value();
 
-  Surroundings(std::size_t depth, std::uint32_t tid) {
+  StackContext(std::size_t depth, std::uint32_t tid) {
     if (const void* state = python::thread_state()) add_python_frames(state, depth, tid);
     hash.add(reinterpret_cast<std::uintptr_t>(test), os::unload_count);
   }
@@ -86,8 +87,8 @@ struct Surroundings {
     return whole;
   }
 
-  // The depth is left out, since all walks from a hook have the same.
-  std::uint64_t fingerprint_key(const os::Frame& hook, std::uint32_t tid) const {
+  // The key for UnwindCache. It omits the depth, which is CUGUARD_NUM_CALLERS for every lookup.
+  std::uint64_t unwind_key(const os::Frame& hook, std::uint32_t tid) const {
     WordHash key;
     key.add(reinterpret_cast<std::uintptr_t>(hook.return_address),
             reinterpret_cast<std::uintptr_t>(hook.frame_address));
@@ -96,38 +97,37 @@ struct Surroundings {
   }
 };
 
-[[gnu::noinline]] StackId walk(const Surroundings& around, std::size_t depth, std::uint32_t tid,
+[[gnu::noinline]] StackId walk(const StackContext& context, std::size_t depth, std::uint32_t tid,
                                StackUse use, const os::Frame* hook = nullptr,
-                               std::uint64_t fingerprint_key = 0) {
+                               std::uint64_t unwind_key = 0) {
   std::array<std::uintptr_t, max_num_callers + 1> native;
-  os::StackFingerprint fingerprint;
+  os::UnwindInputs inputs;
   const std::size_t count = os::unwind(std::span(native).first(depth), own_code(),
-                                       boundary_for(around.python_depth), fingerprint, hook);
+                                       boundary_for(context.python_depth), inputs, hook);
   native[count] = 0;
   WordHash native_hash;
   for (std::size_t i = 0; i < count; i += 2) native_hash.add(native[i], native[i + 1]);
-  if (fingerprint_key != 0)
-    native_hashes.insert(fingerprint_key, *hook, fingerprint, native_hash.value());
+  if (unwind_key != 0) native_hashes.insert(unwind_key, *hook, inputs, native_hash.value());
 
-  const WordHash hash = around.with(native_hash.value());
+  const WordHash hash = context.with(native_hash.value());
   if (const auto known = process_state<KnownStacks>().find(hash.value())) return known;
   if (!process_state<StackDepot>().has_room(use)) return 0;
   if (found_new_interpreter()) return walk({depth, tid}, depth, tid, use, hook);
-  return store_own_stack(hash, {std::span(native).first(count), {}, around.test},
-                         around.python_depth, use);
+  return store_own_stack(hash, {std::span(native).first(count), {}, context.test},
+                         context.python_depth, use);
 }
 
 [[gnu::noinline, gnu::flatten]] StackId history_stack(std::size_t depth, std::uint32_t tid,
                                                       const os::Frame& hook) {
-  const Surroundings around(depth, tid);
-  std::uint64_t key = around.fingerprint_key(hook, tid);
+  const StackContext context(depth, tid);
+  std::uint64_t key = context.unwind_key(hook, tid);
   const std::uint64_t native_hash = native_hashes.find(key, hook);
   const auto known =
-      native_hash != 0 ? process_state<KnownStacks>().find(around.with(native_hash).value()) : 0;
-  return known != 0 ? known : walk(around, depth, tid, StackUse::history, &hook, key);
+      native_hash != 0 ? process_state<KnownStacks>().find(context.with(native_hash).value()) : 0;
+  return known != 0 ? known : walk(context, depth, tid, StackUse::history, &hook, key);
 }
 
-// For a stack that was taken in a signal handler, with nothing left out.
+// Trims and stores a stack that a fault handler took whole.
 CallSite store_interrupted(std::span<const std::uintptr_t> addresses,
                            std::span<const python::Frame> python_frames, std::uint32_t tid) {
   std::vector<std::uintptr_t> native;
@@ -135,7 +135,7 @@ CallSite store_interrupted(std::span<const std::uintptr_t> addresses,
     if (native.size() == finding_depth()) break;
     if (!own_code().contains(address)) native.push_back(address);
   }
-  // The interpreter's frames nearest the top say what it was doing, such as waiting for the GIL.
+  // The interpreter's innermost frame is kept, since it says what the interpreter was doing.
   const auto boundary = boundary_for(python_frames.size());
   const auto inside = std::ranges::find_if(native, [&](auto at) { return boundary.contains(at); });
   if (inside != native.end()) native.erase(inside + 1, native.end());

@@ -1,4 +1,4 @@
-// Who did something, where and when. Moments are taken on hot paths and read only in reports.
+// The thread, stack and time of a call. It is taken on hot paths, and read only in reports.
 #pragma once
 
 #include <cstdint>
@@ -20,7 +20,7 @@ struct CallSite {
   // For a handle's history: keeps CUGUARD_NUM_CALLERS frames, and no time.
   static CallSite remember(const os::Frame& hook);
   static CallSite remember();
-  // For a finding that is about to be reported: has a stack whatever the settings say.
+  // For a finding that is about to be reported: has a stack even if CUGUARD_NUM_CALLERS is 0.
   static CallSite now();
   // A one-frame stack that names a function.
   static CallSite of_function(const void* function);

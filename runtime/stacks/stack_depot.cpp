@@ -7,10 +7,10 @@ constexpr std::size_t history_budget = 64 << 20;
 constexpr std::size_t finding_budget = 80 << 20;
 constexpr std::size_t node_overhead = 64;
 
-// Not part of the store, so that a forked child does not give its parent's ids a new meaning.
+// Outside the depot, which a forked child makes anew, so that the child reuses none of its ids.
 constinit std::atomic<StackId> last_id{0};
 
-// pytest appends the stage: "test_a.py::test_b (call)". The usual one goes without saying.
+// pytest appends the stage: "test_a.py::test_b (call)". Only other stages are shown.
 std::string test_name(const char* variable) {
   constexpr std::string_view usual_stage = " (call)";
   std::string_view name = variable != nullptr ? variable : "";

@@ -44,7 +44,7 @@ enum class StackUse { history, finding };
 // Nothing stored is ever changed or freed.
 class StackDepot {
  public:
-  // Histories run out of room first, so that a finding still has its own stack.
+  // Handles' histories have a smaller memory budget, which leaves room for the stacks of findings.
   bool has_room(StackUse use) const;
   // 0 if there is no room.
   StackId intern(const RawStack& raw, StackUse use);

@@ -18,18 +18,18 @@ struct Frame {
   const void* caller_stack;
 };
 
-// Asking for the frame address gives the function a frame record, which holds its caller's.
+// __builtin_frame_address makes the compiler save the caller's frame pointer at that address.
 [[gnu::always_inline]] inline Frame this_frame() {
   return {__builtin_return_address(0), __builtin_frame_address(0), __builtin_dwarf_cfa()};
 }
 
-// The words of the stack that decided a walk, in the order read. While they stay as they are,
-// another walk from the same frame would find the same.
-struct StackFingerprint {
+// Where a walk read return addresses and frame pointers, in the order read. While those words are
+// unchanged, another walk from the same frame would find the same stack.
+struct UnwindInputs {
   static constexpr std::size_t room = 288;
-  static constexpr std::size_t reach = 1 << 19;  // in bytes above the first frame
+  static constexpr std::size_t reach = 1 << 19;  // the largest frame that is expected, in bytes
   std::array<const std::uintptr_t*, room> words;
-  std::size_t length = 0;  // 0 if the walk left none; it may exceed the room
+  std::size_t length = 0;  // always 0 on Windows; above `room` if some did not fit
 
   void add(std::uintptr_t address) {
     if (length < room) words[length] = reinterpret_cast<const std::uintptr_t*>(address);
@@ -42,9 +42,9 @@ void prepare_unwinder();
 
 // Fills `frames` from the caller outwards and returns how many it filled. Frames in `hidden` are
 // left out, and the stack ends before the first frame in `boundary`. It takes no lock. `start`, if
-// given, is in `hidden`, and spares the walk the frames above it.
+// given, is a frame in `hidden` at which to begin, which saves unwinding the frames that it called.
 std::size_t unwind(std::span<std::uintptr_t> frames, AddressRange hidden, AddressRange boundary,
-                   StackFingerprint& fingerprint, const Frame* start = nullptr);
+                   UnwindInputs& inputs, const Frame* start = nullptr);
 
 // In a signal or exception handler: the stack that it interrupted, from `instruction`.
 // Async-signal-safe.

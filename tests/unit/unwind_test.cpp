@@ -23,8 +23,8 @@ using Stack = std::vector<std::uintptr_t>;
                                    AddressRange boundary = {}) {
   update_module_list();
   Stack stack(depth);
-  StackFingerprint fingerprint;
-  stack.resize(unwind(stack, hidden, boundary, fingerprint));
+  UnwindInputs inputs;
+  stack.resize(unwind(stack, hidden, boundary, inputs));
   return stack;
 }
 

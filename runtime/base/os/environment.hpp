@@ -19,7 +19,7 @@ class WatchedVariable {
  public:
   explicit constexpr WatchedVariable(const char* name) : name_(name) {}
 
-  // Null when unset. Different values are at different addresses.
+  // Null when unset. Different values have different addresses, so a pointer can serve as a key.
   const char* value();
 
  private:

@@ -8,7 +8,8 @@ namespace cuguard::os {
 // host's handlers and the libraries' destructors, and one that is added during exit still runs.
 void run_at_exit(int (*handler)(int status));
 
-// Leaves a mark for each ancestor that was started under cuguard with `variable` set.
+// Leaves a mark for each ancestor process that was started under cuguard with `variable` set. A
+// mark is an empty file in /tmp on Linux, and a named event on Windows.
 void tell_ancestors_of_finding(const char* variable);
 
 // Whether a descendant left a mark for this process. Removes the marks. Async-signal-safe.

@@ -1,4 +1,4 @@
-// First sight of every memory fault, whatever handlers the host installs before or after.
+// Lets cuguard see each memory fault before the host's handlers do, whenever those were installed.
 #pragma once
 
 #include <cstdint>
@@ -15,7 +15,7 @@ struct Fault {
 enum class FaultVerdict : std::uint32_t {
   not_ours,  // the host's handler gets it, as if cuguard were absent
   resume,
-  die,  // by this very fault
+  die,  // the process ends as this fault would end it without any handler
 };
 
 // `handler` runs on the faulting thread, and must be async-signal-safe.

@@ -18,11 +18,11 @@ std::string resolve_path(const std::string& directory, const std::string& path);
 // Reads until the end, or until more than `limit` bytes have come.
 std::error_code read_file(const std::string& path, std::size_t limit, std::string& contents);
 
-// Gives the text of one write, knowing whether it goes to a terminal that shows colour.
+// Returns the text to write. It is told whether that goes to a terminal, which can show colour.
 using Compose = absl::FunctionRef<std::string_view(bool terminal)>;
 
-// For a path that the process was started with. One like /dev/fd/63, from a shell's >(command), is
-// then appended to only while it leads where it does now: the host may reuse the number.
+// Call it at start-up. If `path` is like /dev/fd/63, from bash's >(command), append_to_file() then
+// fails once that descriptor is another file's: the host may close it and reuse the number.
 void pin_if_descriptor(std::string_view path);
 
 // Creates the file if need be. A text that does not fit is cut off, and still ends its line.

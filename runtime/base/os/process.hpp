@@ -20,10 +20,10 @@ void run_in_forked_child(void (*function)());
 // Starts a detached thread that takes none of the host's signals. Throws std::system_error.
 void start_thread(const char* name, std::function<void()> body);
 
-// Sleeps while `word` holds `value`, and may wake early. Both are async-signal-safe.
-void wait_for_change(const std::atomic<std::uint32_t>& word, std::uint32_t value,
+// Sleeps while `variable` holds `value`, and may wake early. Both are async-signal-safe.
+void wait_for_change(const std::atomic<std::uint32_t>& variable, std::uint32_t value,
                      std::chrono::milliseconds limit);
-void wake_waiters(const std::atomic<std::uint32_t>& word);
+void wake_waiters(const std::atomic<std::uint32_t>& variable);
 
 // Puts back errno (and on Windows the last error) when it goes out of scope.
 class KeepLastError {

@@ -1,4 +1,4 @@
-// Working on the host's threads without their noticing.
+// What cuguard needs when its code runs on one of the host's threads.
 #pragma once
 
 #include <cstdint>

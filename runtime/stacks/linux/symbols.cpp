@@ -39,7 +39,7 @@ std::string mapped_path(std::uintptr_t address) {
   return "";
 }
 
-// The strings belong to the reader, so the callbacks need not allocate, and cannot throw into C.
+// The strings are libbacktrace's own, so the callbacks need not allocate, and cannot throw into C.
 struct Lookup {
   struct Line {
     const char* function;

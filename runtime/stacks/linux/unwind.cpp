@@ -14,11 +14,12 @@ namespace {
 
 #if defined(__x86_64__)
 constexpr unw_regnum_t frame_pointer = UNW_X86_64_RBP, program_counter = UNW_X86_64_RIP;
-constexpr bool marks_frame_above_signal = true;
+// Whether unw_is_signal_frame is true of the interrupted frame, or of the kernel's before it.
+constexpr bool marks_interrupted_frame = true;
 constexpr unw_word_t signature_bits = 0;
 #elif defined(__aarch64__)
 constexpr unw_regnum_t frame_pointer = UNW_AARCH64_X29, program_counter = UNW_AARCH64_PC;
-constexpr bool marks_frame_above_signal = false;
+constexpr bool marks_interrupted_frame = false;
 constexpr unw_word_t signature_bits = ~unw_word_t{0} << 48;  // of pointer authentication
 #endif
 
@@ -38,25 +39,25 @@ class Walk {
 
   void step() {
     const auto is_signal_frame = [&] { return unw_is_signal_frame(&cursor_) > 0; };
-    was_interrupted_ = !marks_frame_above_signal && is_signal_frame();
+    was_interrupted_ = !marks_interrupted_frame && is_signal_frame();
     used_ = 0;
     has_frame_ = unw_step(&cursor_) > 0 && value_of(UNW_REG_IP) != 0;
-    if (marks_frame_above_signal) was_interrupted_ = is_signal_frame();
+    if (marks_interrupted_frame) was_interrupted_ = is_signal_frame();
     has_returned_ = !was_interrupted_;
   }
 
-  // The words of the stack that decide this frame. Most code keeps other things in the frame
-  // pointer, so that counts only when it points up the stack.
-  void add_to(StackFingerprint& fingerprint) {
+  // Records where this frame's return address and frame pointer were saved. Optimized code keeps
+  // ordinary data in the frame pointer's register, so it counts only if it points up the stack.
+  void add_to(UnwindInputs& inputs) {
     const std::uintptr_t base = value_of(frame_pointer);
-    if (base - value_of(UNW_REG_SP) < StackFingerprint::reach) {
+    if (base - value_of(UNW_REG_SP) < UnwindInputs::reach) {
       const std::uintptr_t slot = slot_of(frame_pointer);
-      fingerprint.add(slot != 0 ? slot : reinterpret_cast<std::uintptr_t>(start_.frame_address));
+      inputs.add(slot != 0 ? slot : reinterpret_cast<std::uintptr_t>(start_.frame_address));
     }
-    if (const std::uintptr_t slot = slot_of(UNW_REG_IP)) fingerprint.add(slot);
+    if (const std::uintptr_t slot = slot_of(UNW_REG_IP)) inputs.add(slot);
   }
 
-  // For libunwind's few objects of one step, which it frees in reverse order.
+  // libunwind allocates a few objects during each unw_step, and frees them in reverse order.
   static void* allocate(std::size_t size) {
     Walk& walk = *innermost_;
     if (walk.used_ + size > walk.arena_.size()) return nullptr;
@@ -131,7 +132,7 @@ class Walk {
                               .ptrauth_insn_mask = [](auto...) { return signature_bits; }};
     unw_addr_space_t fresh = unw_create_addr_space(&accessors, 0);
     if (fresh == nullptr) throw std::bad_alloc();
-    // Its cache has a lock, and whole stacks are cached anyway.
+    // libunwind's cache of rules takes a lock, and UnwindCache holds whole stacks anyway.
     unw_set_caching_policy(fresh, UNW_CACHE_NONE);
     return fresh;
   }
@@ -153,13 +154,13 @@ class Walk {
 }  // namespace
 
 [[gnu::noinline]] std::size_t unwind(std::span<std::uintptr_t> frames, AddressRange hidden,
-                                     AddressRange boundary, StackFingerprint& fingerprint,
+                                     AddressRange boundary, UnwindInputs& inputs,
                                      const Frame* start) {
   if (frames.empty()) return 0;
   std::size_t count = 0;
   for (Walk walk(start != nullptr ? *start : this_frame()); walk.has_frame(); walk.step()) {
     const std::uintptr_t address = walk.address();
-    walk.add_to(fingerprint);
+    walk.add_to(inputs);
     if (hidden.contains(address)) continue;
     if (boundary.contains(address)) break;
     frames[count++] = address;

@@ -22,14 +22,14 @@ NTSYSAPI NTSTATUS NTAPI LdrUnlockLoaderLock(ULONG flags, ULONG_PTR cookie);
 namespace cuguard::os {
 namespace {
 
-// The caller holds cuguard's locks, which a thread in the loader may be waiting for.
+// Never blocks on the loader's lock: its holder may be waiting for a lock that the caller holds.
 bool loader_is_free() {
   constexpr ULONG only_try = 2;
   constexpr ULONG acquired = 1;
   ULONG outcome = 0;
   ULONG_PTR cookie = 0;
   if (holds_loader_lock()) return false;
-  // Every thread that starts or ends holds it for a moment.
+  // It is tried again, because every thread that starts or ends holds it briefly.
   for (int tries = 0; tries < 20; ++tries, pause_for(std::chrono::milliseconds(1))) {
     LdrLockLoaderLock(only_try, &outcome, &cookie);
     if (outcome == acquired) return LdrUnlockLoaderLock(0, cookie) == 0;

@@ -95,7 +95,7 @@ struct Reader {
   std::map<std::uint64_t, FrameRecord> answers_from_pdb;
 };
 
-// Shared by all symbolizers, so that what one learns before the exit serves another during it.
+// Shared by all Symbolizers, so that reports at exit can use what read_symbols_ahead() found.
 struct Readers : std::map<ModuleFile, Reader> {};
 
 FrameRecord look_up(const ModuleFile& file, std::uint64_t offset) {

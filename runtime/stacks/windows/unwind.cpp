@@ -32,7 +32,7 @@ void walk(CONTEXT& registers, const auto& visit) {
 }  // namespace
 
 [[gnu::noinline]] std::size_t unwind(std::span<std::uintptr_t> frames, AddressRange hidden,
-                                     AddressRange boundary, StackFingerprint&, const Frame*) {
+                                     AddressRange boundary, UnwindInputs&, const Frame*) {
   if (frames.empty()) return 0;
   CONTEXT registers;
   RtlCaptureContext(&registers);

@@ -26,7 +26,7 @@ ShortPath short_path(fmt::format_string<Values...> format, Values&&... values) {
 
 struct Process {
   pid_t parent;
-  // How the names of its marks in /tmp begin. The start time in it outlasts the reuse of the id.
+  // How the names of its marks in /tmp begin. It has the start time, since process ids are reused.
   ShortPath mark_prefix;
 };
 
@@ -53,7 +53,7 @@ bool started_under_cuguard_with(pid_t pid, std::string_view variable) {
   bool has_variable = false;
   bool has_library = false;
   std::array<char, 1024> chunk;
-  std::array<char, 4096> entry;  // its start, if it is longer
+  std::array<char, 4096> entry;  // a longer entry is cut off
   std::size_t length = 0;
   for (ssize_t size = 0; (size = read(file.number(), chunk.data(), chunk.size())) > 0;) {
     for (const char letter : std::string_view(chunk.data(), size)) {
@@ -98,7 +98,7 @@ bool take_marks_of_findings() {
   const Descriptor folder("/tmp", O_RDONLY);
   for_each_name(folder, [&](const char* name) {
     struct stat status{};
-    // Another user's file is not to be believed.
+    // Another user's file is ignored, or anyone could make this process fail.
     if (std::string_view(name).starts_with(self->mark_prefix.data()) &&
         fstatat(folder.number(), name, &status, AT_SYMLINK_NOFOLLOW) == 0 &&
         status.st_uid == geteuid()) {

@@ -20,10 +20,10 @@ constinit std::atomic<FaultVerdict (*)(const Fault&)> fault_handler{nullptr};
 constinit NextDefinition<int(int, const Action*, Action*)> next_sigaction("sigaction");
 constinit std::array<Action, 2> host_actions{};
 constinit std::atomic_flag host_actions_in_use;
-// A vfork child shares this memory, but has handlers of its own.
+// A process id. A vfork child shares `host_actions` with its parent, and must not change them.
 constinit std::atomic<std::uint32_t> owner_of_host_actions{0};
 
-// Held with signals blocked, so a handler never waits for its own thread.
+// Locks the host's recorded sigaction. Signals are blocked meanwhile, or a handler could deadlock.
 class HostAction {
  public:
   explicit HostAction(int signal) : action_(host_actions[signal == SIGSEGV ? 0 : 1]) {
@@ -82,7 +82,7 @@ Fault describe(const siginfo_t& info, const ucontext_t& context) {
 
 #endif
 
-// The signal stays blocked until the handler returns, and so arrives with the faulting registers.
+// The raised signal is delivered once the handler has returned, so the core dump shows the fault.
 void die_by(int signal) {
   const Action default_action{};
   real_sigaction(signal, &default_action, nullptr);
@@ -110,7 +110,7 @@ void on_fault(int signal, siginfo_t* info, void* context) {
                                     : host.sa_handler(signal);
 }
 
-// With the host's mask and flags, the kernel sets up for our handler just as it would for theirs.
+// Keeps the host's mask and flags, so its handler still runs on the stack and mask that it chose.
 int install_in_place_of(int signal, const Action& host) {
   Action ours = host;
   ours.sa_sigaction = on_fault;

@@ -72,7 +72,7 @@ std::optional<FileId> file_behind(int descriptor) {
   return FileId{status.st_dev, status.st_ino};
 }
 
-// A standard stream is not counted, since the host redirects those on purpose.
+// The N of /dev/fd/N. Not for 0, 1 or 2, since a host redirects those on purpose.
 std::optional<int> descriptor_named_by(std::string_view path) {
   if (!path.starts_with("/dev/fd/") && !path.starts_with("/proc/self/fd/")) return std::nullopt;
   int number = 0;
@@ -84,7 +84,7 @@ constinit std::optional<int> pinned_descriptor;
 constinit std::optional<FileId> pinned_file;
 constinit std::optional<FileId> first_standard_error;
 
-// Before the other constructors, which may have something to say.
+// Runs before the other constructors, which may write to standard error.
 [[gnu::constructor(101)]] void remember_standard_error() {
   const KeepLastError last_error;
   first_standard_error = file_behind(STDERR_FILENO);
@@ -169,7 +169,7 @@ std::error_code append_to_file(const std::string& path, Compose compose) {
 void write_to_standard_error(Compose compose) {
   const std::optional<int> descriptor =
       leads_to_first_standard_error(STDERR_FILENO) ? STDERR_FILENO : find_moved_standard_error();
-  // There is nowhere left to complain to.
+  // An error is ignored, since there is nowhere else to report it.
   if (descriptor) std::ignore = write_composed(*descriptor, compose);
 }
 

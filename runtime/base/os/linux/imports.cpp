@@ -67,7 +67,7 @@ bool write_to_image(const Module& module, std::span<const std::byte> range,
   if (is_relro) protection = PROT_READ;
   if ((protection & PROT_WRITE) != 0) return write(), true;
 
-  struct UnprotectedPages {};  // or a second writer could protect them again too soon
+  struct UnprotectedPages {};  // a lock, so that no thread protects them while another writes
   const Locked<UnprotectedPages> one_writer;
   void* pages = reinterpret_cast<void*>(address & page_mask);
   const std::size_t size = (address & ~page_mask) + range.size();
@@ -88,7 +88,7 @@ std::span<const Relocation> relocations(const Module& module, ElfW(Sxword) table
           dynamic_value(module, size_tag) / sizeof(Relocation)};
 }
 
-// `is_call` is for a slot that the loader may have yet to bind.
+// `is_call` marks a PLT slot, which points into its own module until the loader binds it lazily.
 void for_each_import(const Module& module,
                      absl::FunctionRef<void(const char* name, void*& slot, bool is_call)> visit) {
   const auto* symbols = dynamic_table<Symbol>(module, DT_SYMTAB);
@@ -147,7 +147,7 @@ bool redirect_exports(const Module& module, std::span<Redirection> redirections)
   });
   if (!written) return false;
   listed_entry(module)->redirected_exports = kept.release();
-  // A slot that is still unbound will find the new value, or another module's definition.
+  // Only imports that are bound already need patching: the loader binds the rest from the table.
   find_module([&](const Module& importer) {
     for_each_import(importer, [&](const char* name, void*& slot, bool) {
       if (!module.contains(slot)) return;

@@ -26,7 +26,7 @@ Module describe(const dl_phdr_info& info) {
   return module;
 }
 
-// Goes on while `visit` returns false, with the loader's list locked.
+// dl_iterate_phdr: calls `visit` for each module until it returns true, under the loader's lock.
 bool ask_loader(absl::FunctionRef<bool(const dl_phdr_info&)> visit) {
   const auto call = [](dl_phdr_info* info, std::size_t, void* visitor) {
     return (*static_cast<decltype(visit)*>(visitor))(*info) ? 1 : 0;

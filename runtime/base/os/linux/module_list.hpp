@@ -24,7 +24,7 @@ struct ListedModule {
 // Call it when the loader has just loaded or unloaded something.
 void update_module_list();
 
-// In load order. Unless the caller knows better, a module may be unmapped while it is looked at.
+// The first in load order that `matches`. It takes no lock, so a module may be unmapped meanwhile.
 ListedModule* find_listed_module(absl::FunctionRef<bool(const ListedModule&)> matches);
 
 }  // namespace cuguard::os

@@ -67,14 +67,14 @@ void pause_for(std::chrono::microseconds duration) {
   syscall(SYS_nanosleep, &time, nullptr);
 }
 
-void wait_for_change(const std::atomic<std::uint32_t>& word, std::uint32_t value,
+void wait_for_change(const std::atomic<std::uint32_t>& variable, std::uint32_t value,
                      std::chrono::milliseconds limit) {
   const timespec span{limit.count() / 1000, limit.count() % 1000 * 1'000'000};
-  syscall(SYS_futex, &word, FUTEX_WAIT_PRIVATE, value, &span);
+  syscall(SYS_futex, &variable, FUTEX_WAIT_PRIVATE, value, &span);
 }
 
-void wake_waiters(const std::atomic<std::uint32_t>& word) {
-  syscall(SYS_futex, &word, FUTEX_WAKE_PRIVATE, INT32_MAX);
+void wake_waiters(const std::atomic<std::uint32_t>& variable) {
+  syscall(SYS_futex, &variable, FUTEX_WAKE_PRIVATE, INT32_MAX);
 }
 
 void KeepLastError::save() { errno_value_ = errno; }

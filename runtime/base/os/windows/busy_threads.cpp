@@ -11,7 +11,7 @@
 namespace cuguard::os {
 namespace {
 
-constexpr DWORD patience_in_milliseconds = 1000;
+constexpr DWORD longest_wait_ms = 1000;
 
 // Spread out, so that threads seldom write to the same cache line.
 struct alignas(64) Count {
@@ -37,10 +37,10 @@ void become_busy() {
   // Counted before the check: either this thread sees the exit, or the exit sees this thread.
   ++own_count();
   const DWORD exiting = exiting_thread;
-  // The exit itself waits for a thread that is in the loader.
+  // A thread in the loader is not put to sleep, because ExitProcess waits for the loader's lock.
   if (exiting == 0 || exiting == GetCurrentThreadId() || holds_loader_lock()) return;
   --own_count();
-  Sleep(2 * patience_in_milliseconds);  // not for ever: the loader may be waiting for this thread
+  Sleep(2 * longest_wait_ms);  // not for ever: the loader may be waiting for this thread
   ++own_count();
 }
 
@@ -52,7 +52,7 @@ void become_idle() {
 void stop_other_threads_at_safe_points(unsigned exit_status) {
   status_of_exit = exit_status;
   exiting_thread = GetCurrentThreadId();
-  const ULONGLONG deadline = GetTickCount64() + patience_in_milliseconds;
+  const ULONGLONG deadline = GetTickCount64() + longest_wait_ms;
   while (other_busy_threads() > 0 && GetTickCount64() < deadline) Sleep(1);
 }
 
@@ -65,7 +65,8 @@ int __real_pthread_mutex_unlock(pthread_mutex_t* mutex);
 int __wrap_pthread_mutex_lock(pthread_mutex_t* mutex) {
   become_busy();
   if (RtlDllShutdownInProgress() == FALSE) return __real_pthread_mutex_lock(mutex);
-  // Its holder is dead. Windows ends the process like this for its own locks.
+  // If the mutex is held now, ExitProcess has killed its holder. So end the process, as Windows
+  // does for a critical section.
   if (pthread_mutex_trylock(mutex) != 0) {
     NtTerminateProcess(GetCurrentProcess(), static_cast<NTSTATUS>(status_of_exit.load()));
   }

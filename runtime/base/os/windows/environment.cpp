@@ -18,7 +18,7 @@ struct Inherited {
       read_variable(library_variable) ? std::vector<std::string>() : read_note_from_parent();
 };
 
-// Windows hands out only copies of values, so each distinct one is kept.
+// Windows hands out only copies of values, so each distinct one is kept here for good.
 struct Values : std::map<std::wstring, std::string, std::less<>> {};
 
 const Values::value_type& keep(std::wstring_view value) {
@@ -46,8 +46,7 @@ const char* environment_variable(const char* name) {
       .data();
 }
 
-// Nothing tells of a change, so this asks each time. `version_` points to the last answer, in
-// UTF-16.
+// Nothing announces a change, so it reads each time. `version_` points to the last value's UTF-16.
 const char* WatchedVariable::value() {
   const KeepLastError last_error;
   std::array<wchar_t, 64> name{};

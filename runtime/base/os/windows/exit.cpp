@@ -16,7 +16,7 @@ constexpr const char* ancestors = "ancestors";
 using Handler = int (*)(int);
 struct Handlers : std::vector<Handler> {};
 
-// An event that descendants set. The time in its name outlasts the reuse of the id.
+// An event that descendants set. Its name has the time, since process ids are reused.
 struct Mark {
   std::string name =
       fmt::format("Local\\cuguard-finding-{}-{}", GetCurrentProcessId(), GetTickCount64());
@@ -48,7 +48,7 @@ std::string ancestors_entry() {
   return fmt::format("{}={} {}", ancestors, process_state<Mark>().name, own_ancestors());
 }
 
-// Every guarded ancestor is told. One that lacks the variable never asks.
+// Sets the event of every guarded ancestor. One that lacks the variable never looks at it.
 void tell_ancestors_of_finding(const char*) {
   const std::string names = own_ancestors();
   for (const auto name : std::views::split(names, ' ')) {

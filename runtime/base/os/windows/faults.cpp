@@ -12,10 +12,10 @@ namespace {
 constinit std::atomic<FaultVerdict (*)(const Fault&)> fault_handler{nullptr};
 constinit std::atomic<void*> registration{nullptr};
 
-// To die by a fault is to let it take its course, so the code and the crash dump are its own.
+// FaultVerdict::die passes the exception on, so the exit code and crash dump are the fault's own.
 LONG on_exception(EXCEPTION_POINTERS* exception) {
   const EXCEPTION_RECORD& record = *exception->ExceptionRecord;
-  // Memory that a driver has taken away gives the second kind.
+  // Memory that a driver has taken away from the host raises EXCEPTION_IN_PAGE_ERROR.
   const bool is_fault = record.ExceptionCode == EXCEPTION_ACCESS_VIOLATION ||
                         record.ExceptionCode == EXCEPTION_IN_PAGE_ERROR;
   if (!is_fault || record.NumberParameters < 2) return EXCEPTION_CONTINUE_SEARCH;

@@ -18,8 +18,8 @@ using View = std::unique_ptr<void, decltype(&UnmapViewOfFile)>;
 
 std::wstring note_name(DWORD pid) { return L"Local\\cuguard-note-" + std::to_wstring(pid); }
 
-// Returns false if the process has one already. The note lasts as long as the process's handles,
-// and so is gone before its id can be used again.
+// Returns false if the process has a note already. The only handle to it is given to the process,
+// so the note is gone before the process id can be reused.
 bool leave_note(HANDLE process, const std::vector<std::string>& entries) {
   std::string text;
   for (const std::string& entry : entries) text += entry + '\0';
@@ -89,7 +89,7 @@ std::string privileges_of(HANDLE process) {
   return privileges;
 }
 
-// An import that cannot be loaded would keep the process from starting.
+// Such a process gets no added import, since one that fails to load would keep it from starting.
 bool may_refuse_library(HANDLE process) {
   PROCESS_MITIGATION_BINARY_SIGNATURE_POLICY signatures{};
   GetProcessMitigationPolicy(process, ProcessSignaturePolicy, &signatures, sizeof signatures);

@@ -19,7 +19,8 @@ enum class Injection {
 };
 
 // `thread` is the process's first, and is suspended. Whatever the result, the process can run. The
-// second time for one process does nothing. `note` is for read_note_from_parent().
+// second time for one process does nothing. `note` is a list of NAME=value entries, which is put in
+// shared memory for the child's read_note_from_parent().
 Injection inject(HANDLE process, HANDLE thread, const std::wstring& library,
                  const std::vector<std::string>& note);
 

@@ -53,7 +53,7 @@ void remove(void* base) {
   ++unload_count;
 }
 
-// It may call only modules that are sure to be initialized, as cuguard's own imports are.
+// The loader calls this under its lock. It may use only DLLs that cuguard.dll itself imports.
 void on_notification(ULONG reason, const Notification* about, void*) try {
   constexpr ULONG loaded = 1;
   const KeepLastError keep;
@@ -76,9 +76,9 @@ void on_notification(ULONG reason, const Notification* about, void*) try {
   }
 }
 
-template <class Word>
-void write_word(Word* slot, Word value) {
-  // Or a second writer could close the page again too soon.
+template <class Value>
+void write_slot(Value* slot, Value value) {
+  // Locked, so that no thread protects the page again while another is writing to it.
   const Locked<ImageWrites> one_at_a_time;
   MEMORY_BASIC_INFORMATION page;
   if (VirtualQuery(static_cast<void*>(slot), &page, sizeof page) == 0) return;
@@ -117,7 +117,7 @@ void observe_modules(ModuleObserver new_observer) {
   for (const Module& module : loaded) observer.arrived(module);
 }
 
-void write_to_image(void** slot, void* value) { write_word(slot, value); }
-void write_to_image(DWORD* slot, DWORD value) { write_word(slot, value); }
+void write_to_image(void** slot, void* value) { write_slot(slot, value); }
+void write_to_image(DWORD* slot, DWORD value) { write_slot(slot, value); }
 
 }  // namespace cuguard::os

@@ -8,7 +8,7 @@ namespace cuguard::os {
 
 bool has_file_name(const Module& module, const char* name);
 
-// They run in the loader, one at a time.
+// Both are called under the loader's lock.
 struct ModuleObserver {
   void (*arrived)(const Module&);  // before its code runs; it may come twice
   void (*leaving)(const Module&);  // after its code has run, and while it is still mapped
@@ -17,7 +17,7 @@ struct ModuleObserver {
 // Call it once, in DllMain. The modules that are already loaded arrive at once.
 void observe_modules(ModuleObserver observer);
 
-// Stores a word in an image's tables, whatever their protection. Safe while others read it.
+// Stores a value in an image's tables, whatever their protection. Safe while others read it.
 void write_to_image(void** slot, void* value);
 void write_to_image(DWORD* slot, DWORD value);
 

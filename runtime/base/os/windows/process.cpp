@@ -14,7 +14,7 @@ namespace {
 constinit thread_local bool is_own_thread = false;
 const DWORD first_thread = GetCurrentThreadId();  // the one that loads this library
 
-// cuguard's own threads are busy except while they sleep.
+// cuguard's own threads count as busy (see exit.hpp) except while they sleep.
 void rest(const auto& sleep) {
   const KeepLastError keep;
   if (is_own_thread) become_idle();
@@ -22,8 +22,8 @@ void rest(const auto& sleep) {
   if (is_own_thread) become_busy();
 }
 
-void* address_of(const std::atomic<std::uint32_t>& word) {
-  return const_cast<std::atomic<std::uint32_t>*>(&word);
+void* address_of(const std::atomic<std::uint32_t>& variable) {
+  return const_cast<std::atomic<std::uint32_t>*>(&variable);
 }
 
 }  // namespace
@@ -54,14 +54,16 @@ void start_thread(const char*, std::function<void()> body) {
   std::ignore = argument.release();
 }
 
-void wait_for_change(const std::atomic<std::uint32_t>& word, std::uint32_t value,
+void wait_for_change(const std::atomic<std::uint32_t>& variable, std::uint32_t value,
                      std::chrono::milliseconds limit) {
   rest([&] {
-    WaitOnAddress(address_of(word), &value, sizeof value, static_cast<DWORD>(limit.count()));
+    WaitOnAddress(address_of(variable), &value, sizeof value, static_cast<DWORD>(limit.count()));
   });
 }
 
-void wake_waiters(const std::atomic<std::uint32_t>& word) { WakeByAddressAll(address_of(word)); }
+void wake_waiters(const std::atomic<std::uint32_t>& variable) {
+  WakeByAddressAll(address_of(variable));
+}
 
 void pause_for(std::chrono::microseconds duration) {
   rest([&] {

@@ -25,7 +25,7 @@ struct HandleCloser {
 };
 using Handle = std::unique_ptr<void, HandleCloser>;
 
-// Empty for either of the two values by which Windows says that there is no handle.
+// Takes ownership. The result is empty for both null and INVALID_HANDLE_VALUE.
 inline Handle own(HANDLE handle) {
   return Handle(handle == INVALID_HANDLE_VALUE ? nullptr : handle);
 }

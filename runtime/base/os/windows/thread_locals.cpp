@@ -25,7 +25,7 @@ struct EmulatedVariable {
 
 constexpr std::size_t word = 8;
 
-// The pattern of every thread's block. Each variable follows a word that says if it is initialized.
+// The loader copies this for each thread. Each variable follows a word that says if it is set up.
 [[gnu::section(".tls$CUGUARD"), gnu::used]] alignas(word) char pattern[1024] = {};
 constinit std::size_t used = 0;
 constinit SRWLOCK placing = SRWLOCK_INIT;

@@ -1,4 +1,4 @@
-#include "runtime/stacks/fingerprint_cache.hpp"
+#include "runtime/stacks/unwind_cache.hpp"
 
 #include <map>
 #include <memory>
@@ -12,34 +12,34 @@ namespace {
 
 // A made-up stack in which, as in a real one, each word says where the next that matters is.
 struct Stack {
-  std::unique_ptr<FingerprintCache> cache = std::make_unique<FingerprintCache>();
+  std::unique_ptr<UnwindCache> cache = std::make_unique<UnwindCache>();
   std::vector<std::uintptr_t> words = std::vector<std::uintptr_t>(100'000);
   const os::Frame frame{nullptr, words.data(), nullptr};
 
-  os::StackFingerprint lay_out(const std::vector<std::uintptr_t>& steps) {
-    os::StackFingerprint fingerprint;
+  os::UnwindInputs lay_out(const std::vector<std::uintptr_t>& steps) {
+    os::UnwindInputs inputs;
     std::uintptr_t* word = words.data();
     for (const std::uintptr_t step : steps) {
       *word = step;
-      fingerprint.add(reinterpret_cast<std::uintptr_t>(word));
+      inputs.add(reinterpret_cast<std::uintptr_t>(word));
       word += step;
     }
-    return fingerprint;
+    return inputs;
   }
 
   // What the cache has for this stack, to which it is offered `value` on a miss.
   std::uint64_t recall(const std::vector<std::uintptr_t>& steps, std::uint64_t value) {
-    const os::StackFingerprint fingerprint = lay_out(steps);
+    const os::UnwindInputs inputs = lay_out(steps);
     std::uint64_t key = 77;
     const std::uint64_t found = cache->find(key, frame);
-    if (found == 0) cache->insert(key, frame, fingerprint, value);
+    if (found == 0) cache->insert(key, frame, inputs, value);
     return found;
   }
 };
 
 }  // namespace
 
-TEST_CASE_METHOD(Stack, "a fingerprint is found again, whatever happens to the words beside it") {
+TEST_CASE_METHOD(Stack, "a stack is found again, whatever happens to the words beside its inputs") {
   CHECK(recall({3, 4, 5}, 9) == 0);
   words[1] = words[8] = 1234;
   CHECK(recall({3, 4, 5}, 10) == 9);
@@ -48,10 +48,10 @@ TEST_CASE_METHOD(Stack, "a fingerprint is found again, whatever happens to the w
   CHECK(recall({3, 4, 6}, 13) == 11);
 }
 
-TEST_CASE_METHOD(
-    Stack, "a fingerprint of any length up to the limit is told from one that ends otherwise") {
-  for (std::size_t length = 1; length <= os::StackFingerprint::room; ++length) {
-    cache = std::make_unique<FingerprintCache>();
+TEST_CASE_METHOD(Stack,
+                 "a inputs of any length up to the limit is told from one that ends otherwise") {
+  for (std::size_t length = 1; length <= os::UnwindInputs::room; ++length) {
+    cache = std::make_unique<UnwindCache>();
     const std::vector<std::uintptr_t> one(length, 1);
     std::vector<std::uintptr_t> other = one;
     other.back() = 2;
@@ -62,9 +62,9 @@ TEST_CASE_METHOD(
   }
 }
 
-TEST_CASE_METHOD(Stack, "a fingerprint that is too long or too wide is not kept") {
+TEST_CASE_METHOD(Stack, "inputs that are too many or too far apart are not kept") {
   for (const auto& steps :
-       {std::vector<std::uintptr_t>(os::StackFingerprint::room + 1, 1), {70'000, 1}}) {
+       {std::vector<std::uintptr_t>(os::UnwindInputs::room + 1, 1), {70'000, 1}}) {
     recall(steps, 9);
     CHECK(recall(steps, 9) == 0);
   }

@@ -1,4 +1,4 @@
-#include "runtime/stacks/fingerprint_cache.hpp"
+#include "runtime/stacks/unwind_cache.hpp"
 
 #include <utility>
 
@@ -22,7 +22,7 @@ std::uint64_t distance(const std::uintptr_t* word, const os::Frame& frame) {
 
 }  // namespace
 
-std::size_t FingerprintCache::index_of(std::uint64_t key) const {
+std::size_t UnwindCache::index_of(std::uint64_t key) const {
   for (std::size_t way = 0; way < ways; ++way) {
     const std::size_t index = (key % size) ^ way;
     if (keys_[index].load(std::memory_order_acquire) == key) return index;
@@ -30,7 +30,7 @@ std::size_t FingerprintCache::index_of(std::uint64_t key) const {
   return size;
 }
 
-std::size_t FingerprintCache::choose_index(std::uint64_t key) {
+std::size_t UnwindCache::choose_index(std::uint64_t key) {
   for (std::size_t way = 0; way < ways; ++way) {
     const std::size_t index = (key % size) ^ way;
     if (keys_[index] == key || keys_[index] == 0) return index;
@@ -38,7 +38,7 @@ std::size_t FingerprintCache::choose_index(std::uint64_t key) {
   return (key % size) ^ (evictions_++ % ways);
 }
 
-std::uint64_t FingerprintCache::find(std::uint64_t& key, const os::Frame& start) const {
+std::uint64_t UnwindCache::find(std::uint64_t& key, const os::Frame& start) const {
   const std::uintptr_t* words = words_of(start) - 1;
   for (std::size_t index = index_of(key); index != size; index = index_of(key)) {
     const Entry& entry = entries_[index];
@@ -60,17 +60,17 @@ std::uint64_t FingerprintCache::find(std::uint64_t& key, const os::Frame& start)
   return 0;
 }
 
-void FingerprintCache::insert(std::uint64_t key, const os::Frame& start,
-                              const os::StackFingerprint& fingerprint, std::uint64_t value) {
-  if (fingerprint.length == 0 || fingerprint.length > os::StackFingerprint::room) return;
-  auto words = std::span(fingerprint.words).first(fingerprint.length);
+void UnwindCache::insert(std::uint64_t key, const os::Frame& start, const os::UnwindInputs& inputs,
+                         std::uint64_t value) {
+  if (inputs.length == 0 || inputs.length > os::UnwindInputs::room) return;
+  auto words = std::span(inputs.words).first(inputs.length);
   for (const std::uintptr_t* word : words) {
     if (distance(word, start) > distance_mask) return;
   }
   for (bool goes_on = true; goes_on;) {
     const std::size_t index = choose_index(key);
     if (keys_[index].exchange(being_written, std::memory_order_acquire) == being_written) return;
-    // The next key is made from these steps, so that only this very beginning leads to it.
+    // The next entry's key hashes these steps, so only a stack that matches them all reaches it.
     WordHash next_key;
     goes_on = words.size() >= steps_in_entry;
     for (auto& stored : entries_[index].steps) {
