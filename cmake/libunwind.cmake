@@ -21,6 +21,7 @@ set(from ${libunwind_SOURCE_DIR})
 string(REPLACE . \; version_parts ${version})
 list(POP_FRONT version_parts PKG_MAJOR PKG_MINOR PKG_EXTRA)
 foreach(header libunwind.h libunwind-common.h tdep/libunwind_i.h)
+  file(REMOVE ${from}/include/${header})  # the release has some, made for x86-64
   configure_file(${from}/include/${header}.in ${libunwind_BINARY_DIR}/${header})
 endforeach()
 file(CONFIGURE OUTPUT ${libunwind_BINARY_DIR}/config.h CONTENT [[
@@ -33,8 +34,8 @@ file(CONFIGURE OUTPUT ${libunwind_BINARY_DIR}/config.h CONTENT [[
 
 # Only the code for unwinding another process: it reads memory through the functions that cuguard gives it, and has
 # no pipe, no signal mask and no call into the loader.
-set(common init flush_cache Gget_accessors Gget_reg Gset_caching_policy Gfind_dynamic_proc_info
-           Gput_dynamic_unwind_info Gdyn-extract Gdyn-remote)
+set(common init flush_cache Gget_accessors Gget_reg Gset_reg Gset_caching_policy
+           Gfind_dynamic_proc_info Gput_dynamic_unwind_info Gdyn-extract Gdyn-remote)
 set(dwarf global Gexpr Gfde Gparser Gpe Gfind_proc_info-lsb Gget_proc_info_in_range)
 set(processor is_fpreg Gcreate_addr_space Gget_save_loc Gglobal Ginit Ginit_remote Gis_signal_frame
               Gos-linux Gregs Gstash_frame Gstep)

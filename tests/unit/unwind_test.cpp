@@ -78,6 +78,14 @@ OPTIMIZED void with_alloca(std::size_t size, void (*next)()) {
   keep(locals);
 }
 
+#if defined(__aarch64__)
+[[gnu::noinline, gnu::target("branch-protection=pac-ret")]] void with_signed_return(
+    void (*next)()) {
+  next();
+  keep(nullptr);
+}
+#endif
+
 bool agrees(void (*shape)()) {
   agreements = 0;
   shape();
@@ -94,6 +102,9 @@ TEST_CASE("the unwinder agrees with libgcc") {
   CHECK(agrees([] { with_locals<64, 256>(compare); }));
   CHECK(agrees([] { with_alloca<16>(999, [] { with_locals<8>(compare); }); }));
   CHECK(agrees([] { with_alloca<256>(999, compare); }));
+#if defined(__aarch64__)
+  CHECK(agrees([] { with_signed_return([] { with_signed_return(compare); }); }));
+#endif
   CHECK(agrees([] { std::thread(compare).join(); }));
   CHECK(agrees([] {
     std::once_flag once;

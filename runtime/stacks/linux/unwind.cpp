@@ -8,6 +8,7 @@
 #include <utility>
 
 #include "runtime/base/os/linux/system.hpp"
+#include "runtime/base/os/pages.hpp"
 
 namespace cuguard::os {
 namespace {
@@ -41,7 +42,10 @@ class Walk {
     const auto is_signal_frame = [&] { return unw_is_signal_frame(&cursor_) > 0; };
     was_interrupted_ = !marks_interrupted_frame && is_signal_frame();
     used_ = 0;
-    has_frame_ = unw_step(&cursor_) > 0 && value_of(UNW_REG_IP) != 0;
+    const int result = unw_step(&cursor_);
+    // On aarch64 it ends at a frame pointer of 0, although optimized code may keep data there.
+    if (result == 0) unw_set_reg(&cursor_, UNW_REG_IP, peek(slot_of(UNW_REG_IP)) & ~signature_bits);
+    has_frame_ = result >= 0 && value_of(UNW_REG_IP) != 0;
     if (marks_interrupted_frame) was_interrupted_ = is_signal_frame();
     has_returned_ = !was_interrupted_;
   }
@@ -54,7 +58,9 @@ class Walk {
       const std::uintptr_t slot = slot_of(frame_pointer);
       inputs.add(slot != 0 ? slot : reinterpret_cast<std::uintptr_t>(start_.frame_address));
     }
-    if (const std::uintptr_t slot = slot_of(UNW_REG_IP)) inputs.add(slot);
+    // On aarch64 UNW_REG_IP's slot is the link register's, which is not where a signal came.
+    const unw_regnum_t ip = was_interrupted_ ? program_counter : unw_regnum_t{UNW_REG_IP};
+    if (const std::uintptr_t slot = slot_of(ip)) inputs.add(slot);
   }
 
   // libunwind allocates a few objects during each unw_step, and frees them in reverse order.
