@@ -36,12 +36,6 @@ void make_paths_absolute(const Settings& settings) {
   }
 }
 
-struct TreeResult {
-  os::Outcome outcome;
-  bool cuda_seen = false;
-  bool had_finding = false;
-};
-
 void touch(const fs::path& file) { std::ofstream(file, std::ios::app).close(); }
 
 // The folder for the files of policy/run_state.hpp. Anyone may write in it, since a process of the
@@ -55,7 +49,8 @@ fs::path make_folder_for_marks(const fs::path& parent) {
   return marks;
 }
 
-TreeResult watch_tree(const os::Command& command) {
+// Runs the command as a child, and returns how this process should end.
+os::Outcome watch_tree(const os::Command& command, bool require_cuda, int error_exitcode) {
   const auto enclosing = os::variable(run_state::variable);
   const os::TemporaryFolder temporary;
   const fs::path marks = make_folder_for_marks(temporary.path);
@@ -71,12 +66,15 @@ TreeResult watch_tree(const os::Command& command) {
     if (made && enclosing) touch(utf8_path(*enclosing) / mark);
     return made;
   };
-  const TreeResult result{outcome, collect(run_state::cuda_seen), collect(run_state::finding)};
+  const bool cuda_missing = !collect(run_state::cuda_seen) && require_cuda;
+  const bool had_finding = collect(run_state::finding);
   if (outcome.succeeded() && !fs::exists(canary)) {
     throw os::Failure("cannot tell what was found: the files in " + temporary.path.string() +
                       " were removed; give the program a temporary folder of its own");
   }
-  return result;
+  if (cuda_missing) complain("--require-cuda: no CUDA call was seen in '" + command[0] + "'");
+  if (!outcome.succeeded()) return outcome;
+  return {.status = cuda_missing ? os::Failure::own : had_finding ? error_exitcode : 0};
 }
 
 }  // namespace
@@ -94,12 +92,7 @@ void run(const os::Command& command, bool require_cuda) {
   // Only this command applies the exit code. In the job, it would make a worker with a finding look
   // to its own parent as if it had failed.
   if (settings.error_exitcode) export_setting("--error-exitcode", std::nullopt);
-  const TreeResult result = watch_tree(command);
-  const bool cuda_missing = require_cuda && !result.cuda_seen;
-  if (cuda_missing) complain("--require-cuda: no CUDA call was seen in '" + command[0] + "'");
-  if (!result.outcome.succeeded()) os::end_like(result.outcome);
-  if (cuda_missing) os::end_like({.status = os::Failure::own});
-  os::end_like({.status = result.had_finding ? settings.error_exitcode.value_or(0) : 0});
+  os::end_like(watch_tree(command, require_cuda, settings.error_exitcode.value_or(0)));
 }
 
 }  // namespace cuguard::launcher

@@ -84,8 +84,7 @@ void hook_exits(const os::Module& module) {
 }
 
 void finish_process() {
-  // There is no status if the last thread simply ended. Any but 0 makes the handlers leave it
-  // alone.
+  // There is no status if the last thread simply ended. The handlers never replace a 1.
   const int status = exit_status.value_or(1);
   const int wanted = leaves_at_once ? finish_at_once(status) : os::run_exit_handlers(status);
   if (wanted == status) return;

@@ -59,12 +59,7 @@ std::error_code write_composed(int descriptor, Compose compose) {
   return {};
 }
 
-struct FileId {
-  dev_t device;
-  ino_t inode;
-
-  bool operator==(const FileId&) const = default;
-};
+using FileId = std::pair<dev_t, ino_t>;
 
 std::optional<FileId> file_behind(int descriptor) {
   struct stat status{};

@@ -53,8 +53,7 @@ std::uintptr_t first_dynamic_tag(const Module& module) {
 }
 
 // Points `link` at this module's entry, and so drops the entries in between, whose modules have
-// been unloaded. The loader lists new modules last, so for a new one all remaining entries are
-// dropped.
+// been unloaded. A new module comes last in the loader's list, so it drops all that remain.
 ListedModule* relist(std::atomic<ListedModule*>& link, const dl_phdr_info& info) {
   const Module module = describe(info);
   ListedModule* listed = link;
@@ -116,8 +115,7 @@ std::optional<Module> module_of(const void* address) {
   }
   const ListedModule* listed =
       find_listed_module([&](const ListedModule& each) { return each.module.contains(address); });
-  // Not every unload passes the dlclose hook: not glibc's own, nor one from an RTLD_DEEPBIND
-  // library.
+  // The dlclose hook misses glibc's own unloads, and those that an RTLD_DEEPBIND library makes.
   const bool is_mapped =
       listed != nullptr && first_dynamic_tag(listed->module) == listed->first_dynamic_tag;
   return is_mapped ? std::optional(listed->module) : std::nullopt;

@@ -1,8 +1,6 @@
 #include "runtime/base/os/environment.hpp"
 
-#include <array>
-#include <cstring>
-#include <map>
+#include <set>
 
 #include "policy/log_path.hpp"
 #include "runtime/base/locked.hpp"
@@ -19,13 +17,7 @@ struct Inherited {
 };
 
 // Windows hands out only copies of values, so each distinct one is kept here for good.
-struct Values : std::map<std::wstring, std::string, std::less<>> {};
-
-const Values::value_type& keep(std::wstring_view value) {
-  const Locked<Values> values;
-  const auto known = values->find(value);
-  return known != values->end() ? *known : *values->emplace(value, to_utf8(value)).first;
-}
+struct Values : std::set<std::string> {};
 
 }  // namespace
 
@@ -40,27 +32,17 @@ std::vector<std::string> environment() {
 }
 
 const char* environment_variable(const char* name) {
-  if (const auto value = read_variable(name)) return keep(to_wide(*value)).second.c_str();
+  if (const auto value = read_variable(name))
+    return Locked<Values>()->insert(*value).first->c_str();
   return find_variable(process_state<Inherited>().entries, name)
       .value_or(std::string_view())
       .data();
 }
 
-// Nothing announces a change, so it reads each time. `version_` points to the last value's UTF-16.
+// Windows announces no change, so the variable is read each time.
 const char* WatchedVariable::value() {
   const KeepLastError last_error;
-  std::array<wchar_t, 64> name{};
-  std::copy_n(name_, std::min(std::strlen(name_), name.size() - 1), name.begin());
-  std::array<wchar_t, 1024> buffer;
-  const DWORD length = GetEnvironmentVariableW(name.data(), buffer.data(), buffer.size());
-  if (length == 0 || length >= buffer.size()) return nullptr;
-  if (version_ == 0 ||
-      std::wcscmp(reinterpret_cast<const wchar_t*>(version_), buffer.data()) != 0) {
-    const auto& [wide, text] = keep(buffer.data());
-    version_ = reinterpret_cast<std::uintptr_t>(wide.c_str());
-    value_ = text.c_str();
-  }
-  return value_;
+  return environment_variable(name_);
 }
 
 }  // namespace cuguard::os
