@@ -52,8 +52,9 @@ def test_python_frames_and_test_name(guarded):
 
 
 def test_python_frames_of_other_threads(guarded):
-    (finding,) = guarded(PYTHON, HOST, "stall", flags=["--sync-timeout=0.5"]).findings
-    assert "wait_for_release" in functions(finding, "callback")
+    (finding,) = guarded(PYTHON, HOST, "stall", flags=[*NOTES, "--sync-timeout=0.5"]).findings
+    # A closure has no name, so the report shows where it was queued.
+    assert functions(finding, "callback") == ["stall", "<module>"]
     assert "stall" in functions(finding, "waiting")
 
 
