@@ -68,6 +68,8 @@ function(compile_in_units target)
   set_target_properties(${target} PROPERTIES UNITY_BUILD ON UNITY_BUILD_MODE GROUP)
   # These warnings would take one source for a header of the next.
   target_compile_options(${target} PRIVATE -Wno-shadow -Wno-subobject-linkage)
+  # GCC would collect its garbage many times in a large unit. The size is in KiB.
+  target_compile_options(${target} PRIVATE $<$<CXX_COMPILER_ID:GNU>:--param=ggc-min-heapsize=786432>)
 endfunction()
 
 names_in_headers(product_names interpose policy runtime)

@@ -25,6 +25,7 @@ TIDY = [
     "--checks=-bugprone-suspicious-include",
     "--extra-arg=-ferror-limit=0",
     "--extra-arg=-Wno-unknown-warning-option",
+    "--extra-arg=-Wno-unused-command-line-argument",
     "--extra-arg=-Wno-shadow",
 ]
 COMPILE_ERROR = re.compile(r"^(.+?):\d+:\d+: error: .*\[clang-diagnostic-", re.MULTILINE)
