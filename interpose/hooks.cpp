@@ -2,83 +2,52 @@
 
 #include "interpose/lookup.hpp"
 #include "interpose/signature.hpp"
-#include "runtime/attention.hpp"
 #include "runtime/base/os/modules.hpp"
-#include "runtime/calls/callbacks.hpp"
-#include "runtime/calls/contexts.hpp"
-#include "runtime/calls/graphs.hpp"
-#include "runtime/calls/intercept.hpp"
-#include "runtime/calls/nodes.hpp"
-#include "runtime/calls/streams.hpp"
-#include "runtime/calls/user_objects.hpp"
-#include "runtime/capture/cleanup.hpp"
-#include "runtime/capture/closing.hpp"
-#include "runtime/capture/opening.hpp"
-#include "runtime/gate/gate.hpp"
-#include "runtime/managed/emulation.hpp"
-#include "runtime/managed/memory.hpp"
-#include "runtime/registry/shards.hpp"
+#include "runtime/dispatch/dispatch.hpp"
+#include "runtime/state/announcements.hpp"
+#include "runtime/state/registry/shards.hpp"
 
 namespace cuguard {
 
-namespace {
-
-template <auto>
-struct Named;
-
-template <auto handler, auto... listed>
-constexpr bool is_among = (std::is_same_v<Named<handler>, Named<listed>> || ...);
-
-// These keep up what the host has already been shown, so they run even once tracking has stopped.
-template <auto handler>
-constexpr bool keeps_up_appearances =
-    is_among<handler, handlers::get_host_node_params, handlers::get_node_params,
-             handlers::get_device_attribute, handlers::allocate_managed, handlers::attach_memory,
-             handlers::free_memory, handlers::get_pointer_attribute,
-             handlers::get_pointer_attributes, handlers::get_address_range>;
-
-}  // namespace
-
-constexpr std::array<EntryPoint, entry_count> entry_points{{
-#define HOOK(symbol, name, declared_as, since, per_thread, effect, handler) \
-  {#symbol,                                                                 \
-   #name,                                                                   \
-   since,                                                                   \
-   per_thread,                                                              \
-   keeps_up_appearances<handlers::handler>,                                 \
-   Effect::effect,                                                          \
-   Signature<decltype(::declared_as)>::parameters,                          \
-   Signature<decltype(::declared_as)>::invoke,                              \
-   adapt_handler<decltype(::declared_as), handlers::handler>()},
+constexpr std::array<EntryPoint, entry_count> entry_points = [] {
+  using enum Role;
+  return std::array<EntryPoint, entry_count>{{
+#define HOOK(symbol, name, declared_as, since, per_thread, effect, ...) \
+  {#symbol,                                                             \
+   #name,                                                               \
+   &declaration_of<::declared_as>,                                      \
+   since,                                                               \
+   per_thread,                                                          \
+   Effect::effect,                                                      \
+   Signature<decltype(::declared_as)>::parameters({__VA_ARGS__}),       \
+   Signature<decltype(::declared_as)>::invoke},
 #include "interpose/for_each_entry.inc"
-}};
+  }};
+}();
 
 namespace {
 
-// GCC will not compare a function's address with null at compile time under a sanitizer.
-constexpr std::array<bool, entry_count> has_handler{
-#define HOOK(symbol, name, declared_as, since, per_thread, effect, handler) \
-  !is_among<handlers::handler, nullptr>,
-#include "interpose/for_each_entry.inc"
+constinit std::array<Pipeline, entry_count> pipelines{};
+
+// What one hook leads to. All that the fast path reads of it lies in one cache line.
+struct alignas(16) Binding {
+  std::atomic<void*> function{nullptr};
+  std::atomic<slow_path::Flags> wanted{0};
 };
+constinit std::array<Binding, entry_count * hooks_per_entry> bindings{};
 
-using Target = std::atomic<void*>;
-constinit std::array<Target, entry_count * hooks_per_entry> targets{};
-
-constexpr Target& target_of(std::size_t index, std::size_t slot) {
-  return targets[index * hooks_per_entry + slot];
+constexpr Binding& binding_of(std::size_t index, std::size_t slot) {
+  return bindings[index * hooks_per_entry + slot];
 }
 
-const EntryPoint& entry_of(const Target& target) {
-  return entry_points[static_cast<std::size_t>(&target - targets.data()) / hooks_per_entry];
-}
-
-[[gnu::always_inline]] inline CUresult enter(Target& target, const Invocation& invocation) {
-  const EntryPoint& entry = entry_of(target);
-  void* function = target.load(std::memory_order_relaxed);
+CUresult enter(const Binding& binding, void* const* arguments, const os::Frame& hook,
+               slow_path::Flags flags) {
+  const auto index = static_cast<std::size_t>(&binding - bindings.data()) / hooks_per_entry;
+  const EntryPoint& entry = entry_points[index];
   if (entry.effect == Effect::lookup) [[unlikely]]
-    return get_proc_address(entry, function, invocation.arguments);
-  return intercept(entry_points, entry, function, invocation);
+    return get_proc_address(entry, binding.function, arguments);
+  Call call(entry, binding.function, arguments, hook);
+  return dispatch(call, pipelines[index], flags);
 }
 
 template <Role role, class Type>
@@ -96,33 +65,30 @@ template <Role role, class Type>
   }
 }
 
-// Entry points of one type share the long way.
 template <class Function>
 struct Hooks;
 
 template <class... Types>
 struct Hooks<CUresult(Types...)> {
-  [[gnu::noinline, gnu::flatten]] static CUresult long_way(Types... arguments, Target& target) {
+  // Entry points of one type share this.
+  [[gnu::noinline]] static CUresult take_slow_path(Types... arguments, const Binding& binding,
+                                                   slow_path::Flags flags) {
     const std::array<void*, sizeof...(Types)> addresses{&arguments...};
-    return enter(target, {addresses.data(), os::this_frame(),
-                          (may_name_dead<role_of<Types, Types...>()>(arguments) || ...)});
+    return enter(binding, addresses.data(), os::this_frame(), flags);
   }
 
-  // Short of the long way: no lock, no allocation and no write.
+  // The fast path takes no lock, allocates nothing and writes nothing.
   template <EntryId id, std::size_t slot>
   [[gnu::flatten]] static CUresult hook(Types... arguments) {
-    constexpr auto index = static_cast<std::size_t>(id);
-    Target& target = target_of(index, slot);
-    if constexpr (!entry_points[index].is_plain || has_handler[index]) {
-      return long_way(arguments..., target);
-    } else {
-      void* function = target.load(std::memory_order_relaxed);
-      if (attention::any() || gate::running_callback != nullptr ||
-          (may_name_dead<role_of<Types, Types...>()>(arguments) || ...)) [[unlikely]] {
-        return long_way(arguments..., target);
-      }
-      return reinterpret_cast<CUresult (*)(Types...)>(function)(arguments...);
-    }
+    const Binding& binding = binding_of(static_cast<std::size_t>(id), slot);
+    slow_path::Flags flags =
+        slow_path::of_process.load(std::memory_order_acquire) | slow_path::of_thread;
+    if ((may_name_dead<role_of<Types, Types...>()>(arguments) || ...)) [[unlikely]]
+      flags |= slow_path::may_name_dead_handle;
+    if ((flags & binding.wanted.load(std::memory_order_relaxed)) != 0) [[unlikely]]
+      return take_slow_path(arguments..., binding, flags);
+    void* function = binding.function.load(std::memory_order_relaxed);
+    return reinterpret_cast<CUresult (*)(Types...)>(function)(arguments...);
   }
 
   // A function and not a table of addresses, which every process would pay to relocate.
@@ -154,11 +120,15 @@ void* hook_for(const EntryPoint& entry, void* function) {
   const auto index = static_cast<std::size_t>(&entry - entry_points.data());
   for (std::size_t slot = 0; slot < hooks_per_entry; ++slot) {
     if (function == hook_address(index, slot)) return function;
-    if (function == target_of(index, slot)) return hook_address(index, slot);
+    if (function == binding_of(index, slot).function) return hook_address(index, slot);
   }
   for (std::size_t slot = 0; slot < hooks_per_entry; ++slot) {
     void* bound = nullptr;
-    if (target_of(index, slot).compare_exchange_strong(bound, function) || bound == function) {
+    binding_of(index, slot).wanted = entry.effect == Effect::lookup
+                                         ? slow_path::always
+                                         : pipelines[index].wanted | slow_path::not_started;
+    if (binding_of(index, slot).function.compare_exchange_strong(bound, function) ||
+        bound == function) {
       return hook_address(index, slot);
     }
   }
@@ -169,14 +139,17 @@ void* hook_for(const EntryPoint& entry, void* function) {
 bool has_hook(const EntryPoint& entry, const void* function) {
   const auto index = static_cast<std::size_t>(&entry - entry_points.data());
   for (std::size_t slot = 0; slot < hooks_per_entry; ++slot) {
-    if (function == target_of(index, slot) || function == hook_address(index, slot)) return true;
+    if (function == binding_of(index, slot).function || function == hook_address(index, slot))
+      return true;
   }
   return false;
 }
 
 std::vector<os::Redirection> hook_driver(const os::Module& driver) {
+  // The loader's lock is held here, so no other thread is.
+  if (pipelines[0].count == 0) build_pipelines(entry_points, pipelines);
   // A driver that was unloaded has no more use for its hooks, and this one may lie where it did.
-  for (Target& target : targets) {
+  for (auto& [target, wanted] : bindings) {
     if (target == nullptr) continue;
     const std::optional<os::Module> owner = os::module_of(target);
     if (!owner || driver.contains(target) || !os::is_driver(*owner)) target = nullptr;

@@ -5,7 +5,7 @@
 #include <vector>
 
 #include "runtime/base/os/imports.hpp"
-#include "runtime/calls/entry_point.hpp"
+#include "runtime/driver/entry_point.hpp"
 
 namespace cuguard {
 

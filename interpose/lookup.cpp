@@ -4,7 +4,7 @@
 #include <string_view>
 
 #include "interpose/hooks.hpp"
-#include "runtime/calls/dead_handles.hpp"
+#include "runtime/checks/handles/handles.hpp"
 
 namespace cuguard {
 namespace {
@@ -72,7 +72,7 @@ const EntryPoint* identify(std::span<const EntryPoint> abis, void* address, int 
   if (const EntryPoint* entry = identify(abis, *address, version, per_thread)) {
     *address = hook_for(*entry, *address);
   } else if (version > newest_known_version) {
-    distrust_freed_addresses();
+    handles::distrust_freed_addresses();
   }
   return result;
 }

@@ -1,7 +1,7 @@
 // The driver's resolver. Nothing here starts the runtime, allocates or reads a setting.
 #pragma once
 
-#include "runtime/calls/entry_point.hpp"
+#include "runtime/driver/entry_point.hpp"
 
 namespace cuguard {
 

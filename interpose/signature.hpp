@@ -1,11 +1,11 @@
 // What can be told of a driver function from its C type.
 #pragma once
 
-#include <tuple>
+#include <initializer_list>
 #include <type_traits>
 #include <utility>
 
-#include "runtime/calls/call.hpp"
+#include "runtime/driver/call.hpp"
 
 namespace cuguard {
 
@@ -31,8 +31,9 @@ consteval Role role_of() {
     return is_one_of<CUstream, All...> ? Role::nodes : Role::nodes_out;
   }
   if (is_one_of<Type, const CUgraphNode**>) return Role::node_array_out;
-  if (is_one_of<Type, std::size_t, CUdeviceptr>) return Role::word;
-  if (is_one_of<Type, std::size_t*, CUdeviceptr*>) return Role::words;
+  if (is_one_of<Type, CUstreamCaptureMode>) return Role::capture_mode;
+  if (is_one_of<Type, std::size_t, CUdeviceptr>) return Role::size;
+  if (is_one_of<Pointee, std::size_t, CUdeviceptr>) return Role::sizes;
   if (is_one_of<Type, const CUDA_HOST_NODE_PARAMS*>) return Role::host_node_params;
   if (is_one_of<Pointee, void>) return Role::host_address;
   if (is_one_of<Pointee, CUlaunchConfig>) return Role::launch_config;
@@ -51,9 +52,21 @@ struct Signature;
 
 template <class... Types>
 struct Signature<CUresult(Types...)> {
-  using Tuple = std::tuple<Types...>;
-
-  static constexpr Parameters parameters{{role_of<Types, Types...>()...}, sizeof...(Types)};
+  // `listed` are the roles that the table gives.
+  static consteval Parameters parameters(std::initializer_list<Role> listed) {
+    decltype(Parameters::roles) roles{role_of<Types, Types...>()...};
+    // On Windows every CUdeviceptr is a size_t, so only other systems can check the table.
+    constexpr std::array<bool, sizeof...(Types)> may_be_size{
+        is_one_of<std::remove_const_t<std::remove_pointer_t<Types>>, std::size_t>...};
+    const Role* next = listed.begin();
+    const auto is_size = [](Role role) { return role == Role::size || role == Role::sizes; };
+    for (std::size_t index = 0; index < sizeof...(Types); ++index) {
+      if (is_size(roles[index]) && next != listed.end()) roles[index] = *next++;
+      if (is_size(roles[index]) && !may_be_size[index]) throw "the table must give this role";
+    }
+    if (next != listed.end()) throw "the table gives too many roles";
+    return {roles, sizeof...(Types)};
+  }
 
   static CUresult invoke(void* function, [[maybe_unused]] void* const* arguments) {
     return [&]<std::size_t... index>(std::index_sequence<index...>) {
@@ -62,41 +75,5 @@ struct Signature<CUresult(Types...)> {
     }(std::index_sequence_for<Types...>{});
   }
 };
-
-// A handler takes the call and as many of its leading arguments as it needs, so one handler serves
-// several ABIs. It takes by reference an argument that it replaces.
-template <auto handler>
-struct Handler;
-
-template <class... Types, CUresult (*handler)(Call&, Types...)>
-struct Handler<handler> {
-  static CUresult run(Call& call) {
-    return [&]<std::size_t... index>(std::index_sequence<index...>) {
-      return handler(call, call.argument<std::remove_reference_t<Types>>(index)...);
-    }(std::index_sequence_for<Types...>{});
-  }
-
-  template <class Tuple>
-  static constexpr bool fits = []<std::size_t... index>(std::index_sequence<index...>) {
-    return (std::is_same_v<std::remove_reference_t<Types>, std::tuple_element_t<index, Tuple>> &&
-            ...);
-  }(std::index_sequence_for<Types...>{});
-};
-
-namespace handlers {
-// In the table: no handler.
-inline constexpr std::nullptr_t forward = nullptr;
-}  // namespace handlers
-
-template <class Function, auto handler>
-consteval auto adapt_handler() -> CUresult (*)(Call&) {
-  if constexpr (std::is_null_pointer_v<decltype(handler)>) {
-    return nullptr;
-  } else {
-    static_assert(Handler<handler>::template fits<typename Signature<Function>::Tuple>,
-                  "a handler's parameters must be the entry point's first ones");
-    return Handler<handler>::run;
-  }
-}
 
 }  // namespace cuguard

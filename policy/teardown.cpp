@@ -10,14 +10,14 @@ CodeKind classify_code(const CodeFacts& facts) {
   return facts.imports_python ? CodeKind::calls_python : CodeKind::native;
 }
 
-Seconds callback_patience(Seconds sync_timeout) { return std::max(sync_timeout, Seconds(1)); }
+Seconds callback_timeout(Seconds sync_timeout) { return std::max(sync_timeout, Seconds(1)); }
 
 Stall judge_stall(const StallFacts& facts, Seconds sync_timeout) {
   const bool on_gil = facts.callback_needs_gil && facts.waiter_holds_gil;
-  Seconds patience = callback_patience(sync_timeout);
+  Seconds timeout = callback_timeout(sync_timeout);
   // A holder of the GIL that waits for other work lets go of it when that work is done.
-  if (on_gil && facts.waits_for_its_stream) patience = std::min(patience, Seconds(2));
-  if (facts.overlap < patience) return Stall::none;
+  if (on_gil && facts.waits_for_its_stream) timeout = std::min(timeout, Seconds(2));
+  if (facts.overlap < timeout) return Stall::none;
   return on_gil ? Stall::on_gil : Stall::slow;
 }
 

@@ -48,7 +48,7 @@ constexpr Arrival judge_arrival(const CallbackFacts& facts) {
 using Seconds = std::chrono::duration<double>;
 
 // How long a running callback is given. A sync timeout of zero must not let dlclose unmap one.
-Seconds callback_patience(Seconds sync_timeout);
+Seconds callback_timeout(Seconds sync_timeout);
 
 struct StallFacts {
   Seconds overlap{};  // for how long one callback and one wait in the driver have both gone on

@@ -9,8 +9,8 @@
 #include "runtime/base/locked.hpp"
 #include "runtime/base/os/linux/host_calls.hpp"
 #include "runtime/base/os/linux/module_list.hpp"
-#include "runtime/gate/thread_locals.hpp"
-#include "runtime/gate/unloading.hpp"
+#include "runtime/checks/callbacks/thread_locals.hpp"
+#include "runtime/checks/callbacks/unloading.hpp"
 #include "runtime/report/report.hpp"
 
 namespace {
@@ -44,7 +44,7 @@ struct ThreadLocal {
 void destroy_thread_local(void* record) {
   const ThreadLocal local = *static_cast<ThreadLocal*>(record);
   std::free(record);
-  gate::run_thread_local_destructor(local.destructor, local.object, local.module);
+  callbacks::run_thread_local_destructor(local.destructor, local.object, local.module);
 }
 
 }  // namespace
@@ -54,7 +54,7 @@ extern "C" {
 [[gnu::visibility("default")]] int dlclose(void* handle) noexcept {
   keep_driver_loaded();
   if (thread_holds_lock()) return next_dlclose.get()(handle);
-  const gate::Unloading unloading;
+  const callbacks::Unloading unloading;
   const int status = next_dlclose.get()(handle);
   // The update takes the loader's lock, which a dlclose that unloads nothing does not.
   if (std::exchange(has_finalized, false)) os::update_module_list();
@@ -63,7 +63,7 @@ extern "C" {
 
 // Each library calls this to run its static destructors, both when it is closed and at exit.
 [[gnu::visibility("default")]] void __cxa_finalize(void* module) {
-  gate::Unloading* unloading = gate::Unloading::current();
+  callbacks::Unloading* unloading = callbacks::Unloading::current();
   if (unloading == nullptr) return next_finalize.get()(module);
   unloading->allow_callbacks();
   next_finalize.get()(module);

@@ -16,10 +16,9 @@
 #include "runtime/base/os/linux/module_list.hpp"
 #include "runtime/base/os/process.hpp"
 #include "runtime/base/race_detector.hpp"
-#include "runtime/calls/intercept.hpp"
 #include "runtime/python/api.hpp"
-#include "runtime/report/report.hpp"
 #include "runtime/stacks/unwind.hpp"
+#include "runtime/state/announcements.hpp"
 
 namespace cuguard {
 namespace {

@@ -6,7 +6,7 @@
 
 #include "interpose/launcher/commands.hpp"
 #include "policy/text.hpp"
-#include "runtime/cuda.hpp"
+#include "runtime/driver/cuda.hpp"
 
 namespace cuguard::launcher {
 namespace {

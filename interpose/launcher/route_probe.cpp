@@ -4,7 +4,7 @@
 #include "interpose/launcher/commands.hpp"
 #include "interpose/launcher/log_reader.hpp"
 #include "policy/run_state.hpp"
-#include "runtime/cuda.hpp"
+#include "runtime/driver/cuda.hpp"
 
 namespace cuguard::launcher {
 namespace {

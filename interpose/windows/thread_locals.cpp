@@ -1,6 +1,6 @@
 // A module destroys its thread-locals in its TLS callbacks. Those of a module that uses Python are
 // sent through the gate.
-#include "runtime/gate/thread_locals.hpp"
+#include "runtime/checks/callbacks/thread_locals.hpp"
 
 #include <array>
 #include <map>
@@ -20,8 +20,8 @@ void trampoline(void* module, DWORD reason, void* reserved) {
   const PIMAGE_TLS_CALLBACK original = Locked<Originals>()->at({module, place});
   auto call = [&] { original(module, reason, reserved); };
   if (reason == DLL_PROCESS_ATTACH || reason == DLL_THREAD_ATTACH) return call();
-  gate::run_thread_local_destructor([](void* what) { (*static_cast<decltype(call)*>(what))(); },
-                                    &call, module);
+  callbacks::run_thread_local_destructor(
+      [](void* what) { (*static_cast<decltype(call)*>(what))(); }, &call, module);
 }
 
 // Microsoft's C runtime has two callbacks, and mingw's up to four.

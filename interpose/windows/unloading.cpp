@@ -1,5 +1,5 @@
 // FreeLibrary and its relatives, which end in LdrUnloadDll.
-#include "runtime/gate/unloading.hpp"
+#include "runtime/checks/callbacks/unloading.hpp"
 
 #include <array>
 
@@ -21,7 +21,7 @@ NTSTATUS unload(void* library) {
   const auto original = SystemHook<unload>::original;
   if (RtlDllShutdownInProgress() != FALSE) return original(library);
   keep_driver_loaded();
-  const gate::Unloading unloading;
+  const callbacks::Unloading unloading;
   return original(library);
 }
 
@@ -32,8 +32,8 @@ void hook_unloading(const os::Module& module) {
 }
 
 void hold_back_callbacks(const os::Module& leaving) {
-  const gate::Unloading unless_begun;  // the loader also unloads without LdrUnloadDll
-  gate::Unloading& unloading = *gate::Unloading::current();
+  const callbacks::Unloading unless_begun;  // the loader also unloads without LdrUnloadDll
+  callbacks::Unloading& unloading = *callbacks::Unloading::current();
   unloading.allow_callbacks();
   unloading.note_finalized(reinterpret_cast<const void*>(leaving.begin));
   unloading.hold_callbacks();

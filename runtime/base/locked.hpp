@@ -4,7 +4,6 @@
 #include <type_traits>
 
 #include "runtime/base/process_state.hpp"
-#include "runtime/base/spin_lock.hpp"
 
 namespace cuguard {
 
@@ -19,8 +18,7 @@ inline void count_locks(int change) {
   std::atomic_signal_fence(std::memory_order_seq_cst);
 }
 
-template <class Lock>
-class CountedLock {
+class CountedMutex {
  public:
   void lock() {
     count_locks(1);
@@ -32,20 +30,16 @@ class CountedLock {
   }
 
  private:
-  Lock lock_;
+  std::mutex lock_;
 };
-
-// On Windows no signal interrupts a thread, but the exit kills threads, and the OS layer sees to it
-// that none dies holding a std::mutex.
-template <class Lock>
-using LockFor = std::conditional_t<CUGUARD_EXIT_KILLS_THREADS, std::mutex, CountedLock<Lock>>;
 
 }  // namespace detail
 
-using StateLock = detail::LockFor<SpinLock>;  // for short sections
-using Mutex = detail::LockFor<std::mutex>;
+// On Windows no signal interrupts a thread, but the exit kills threads, and the OS layer sees to it
+// that none dies holding a std::mutex.
+using Mutex = std::conditional_t<CUGUARD_EXIT_KILLS_THREADS, std::mutex, detail::CountedMutex>;
 
-// The host's code is never called under a StateLock or Mutex. So where the host enters cuguard,
+// The host's code is never called under a Mutex. So where the host enters cuguard,
 // true means that a signal handler has interrupted cuguard, and that taking a lock could deadlock.
 inline bool thread_holds_lock() {
   return !CUGUARD_EXIT_KILLS_THREADS && detail::locks_held.load(std::memory_order_relaxed) != 0;
@@ -53,7 +47,7 @@ inline bool thread_holds_lock() {
 
 template <class State>
 struct Guarded {
-  StateLock lock;
+  Mutex lock;
   State state;
 };
 
@@ -67,7 +61,7 @@ class Locked {
 
  private:
   Guarded<State>& guarded_;
-  std::lock_guard<StateLock> lock_;
+  std::lock_guard<Mutex> lock_;
 };
 
 }  // namespace cuguard

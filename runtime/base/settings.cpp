@@ -6,7 +6,6 @@
 #include "runtime/base/os/files.hpp"
 #include "runtime/base/os/threads.hpp"
 #include "runtime/base/race_detector.hpp"
-#include "runtime/report/report.hpp"
 
 namespace cuguard {
 
@@ -17,12 +16,8 @@ const detail::LoadedSettings& detail::load_settings() {
   const HiddenFromRaceDetector hidden;
   const ParsedSettings parsed = parse_settings(os::environment());
   std::unique_ptr<LoadedSettings> fresh(
-      new LoadedSettings{parsed.settings, os::working_directory()});
-  if (!loaded_settings.compare_exchange_strong(winner, fresh.get())) return *winner;
-  winner = fresh.release();
-  // Only now, since the settings say where and how to write.
-  for (const std::string& problem : parsed.problems) report_trouble(problem);
-  return *winner;
+      new LoadedSettings{parsed.settings, parsed.problems, os::working_directory()});
+  return loaded_settings.compare_exchange_strong(winner, fresh.get()) ? *fresh.release() : *winner;
 }
 
 std::string resolve_setting_path(const std::string& path) {

@@ -3,13 +3,14 @@
 #include <atomic>
 #include <string>
 
-#include "policy/settings.hpp"
+#include "policy/verdict.hpp"
 
 namespace cuguard {
 namespace detail {
 
 struct LoadedSettings {
   Settings settings;
+  std::vector<std::string> problems;
   std::string directory;
 };
 
@@ -24,15 +25,18 @@ inline const Settings* existing_settings() {
   return loaded != nullptr ? &loaded->settings : nullptr;
 }
 
-// Read from the environment on first use, which is also when bad values are named. A forked child
-// keeps its parent's.
+// Read from the environment on first use. A forked child keeps its parent's.
 inline const Settings& settings() {
   const Settings* existing = existing_settings();
   return existing != nullptr ? *existing : detail::load_settings().settings;
 }
 
-// False if findings are only to be reported.
-inline bool protecting() { return settings().on_finding != OnFinding::report; }
+// What was wrong with the variables.
+inline const std::vector<std::string>& setting_problems() {
+  return detail::load_settings().problems;
+}
+
+inline bool takes_precautions() { return allows_precautions(settings()); }
 
 // A path from the settings, made independent of where the host goes later.
 std::string resolve_setting_path(const std::string& path);

@@ -88,14 +88,12 @@ FindingStore::Lookup FindingStore::find_or_add_place(const Finding& finding, Sev
   return {&place, false};
 }
 
-void FindingStore::print_summary(const std::vector<CallCount>& calls, bool stopped) {
+void FindingStore::print_summary(const CallsByName& calls, bool stopped) {
   const std::lock_guard lock(mutex_);
   SummaryRecord summary = totals_;
   summary.pid = os::process_id();
   summary.stopped = stopped;
-  for (const auto& [name, count] : calls) {
-    if (count != 0) summary.calls.push_back({std::string(name), count});
-  }
+  for (const auto& [name, count] : calls) summary.calls.push_back({std::string(name), count});
   if (!summary_is_due_ && summary.calls.empty()) return;
   for (const auto& [id, place] : places_) {
     if (place.count != 0) summary.repeats.push_back(place);

@@ -23,7 +23,7 @@ class FindingStore {
   void enter(const Finding& finding, Severity severity, absl::FunctionRef<void()> counted);
 
   // Covers what was entered since the last one. Prints nothing if nothing calls for it.
-  void print_summary(const std::vector<CallCount>& calls, bool stopped);
+  void print_summary(const CallsByName& calls, bool stopped);
 
  private:
   using Place = SummaryRecord::Repeat;

@@ -26,7 +26,7 @@ constexpr const char* exit_code_variable = "CUGUARD_ERROR_EXITCODE";
 struct Run {
   const std::uint32_t pid = os::process_id();  // a child of vfork shares this very object
   std::atomic<void (*)()> report_last_findings{nullptr};
-  std::atomic<std::vector<CallCount> (*)()> count_calls{nullptr};
+  std::atomic<CallsByName (*)()> count_calls{nullptr};
   std::atomic<bool> finished{false};
 };
 
@@ -107,9 +107,13 @@ int finish_at_exit(int status) {
 
 }  // namespace
 
-void report(const Finding& finding) {
-  const Severity severity = finding.severity.value_or(spec_of(finding.check).severity);
-  if (severity == Severity::note && settings().print_level != Severity::note) return;
+Verdict report(Finding finding) {
+  const bool has_protection = !finding.protection.empty();
+  const Verdict verdict = judge_finding(
+      settings(), finding.severity.value_or(spec_of(finding.check).severity), has_protection);
+  const Severity severity = verdict.severity;
+  if (severity == Severity::note && settings().print_level != Severity::note) return verdict;
+  if (has_protection && verdict.protects) finding.action = std::move(finding.protection);
   const os::Undisturbed undisturbed;
   Run& run = process_state<Run>();
   bool counts = false;
@@ -118,13 +122,13 @@ void report(const Finding& finding) {
     counts = true;
     if (severity != Severity::note) fail_run();
   });
-  if (!counts) return;
-  if (severity == Severity::error && settings().on_finding == OnFinding::abort) {
+  if (counts && verdict.aborts) {
     end_run(run, false);
     std::abort();
   }
-  // It came after the summary, so it needs another, and may yet change the status.
-  if (run.finished.exchange(false)) os::run_at_exit(finish_at_exit);
+  // A finding after the summary needs another summary, and may yet change the exit status.
+  if (counts && run.finished.exchange(false)) os::run_at_exit(finish_at_exit);
+  return verdict;
 }
 
 void report_trouble(std::string_view message) {
@@ -158,6 +162,8 @@ void begin_reporting(ExitHooks hooks) {
   run.count_calls = hooks.count_calls;
   tell_launcher(&LauncherMarks::cuda_seen);
   open_log();
+  static constinit std::atomic<bool> has_named_problems{false};  // a forked child inherits it
+  if (!has_named_problems.exchange(true)) std::ranges::for_each(setting_problems(), report_trouble);
   process_state<FindingStore>().load_suppressions();
   python::discover();  // now, because a fault handler cannot
 }
@@ -167,7 +173,7 @@ void print_summary() {
   const os::Undisturbed undisturbed;
   const auto count_calls = process_state<Run>().count_calls.exchange(nullptr);
   const bool with_calls = count_calls != nullptr && settings().print_level == Severity::note;
-  const auto calls = with_calls ? count_calls() : std::vector<CallCount>();
+  const auto calls = with_calls ? count_calls() : CallsByName();
   process_state<FindingStore>().print_summary(calls, stopped);
 }
 

@@ -3,12 +3,13 @@
 #pragma once
 
 #include <cstdint>
+#include <map>
 #include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
 
-#include "policy/checks.hpp"
+#include "policy/verdict.hpp"
 #include "runtime/stacks/call_site.hpp"
 
 namespace cuguard {
@@ -25,11 +26,11 @@ struct Finding {
   // The first is the place: a check is printed once for each place, and counted after that.
   std::vector<LabelledSite> stacks;
   std::optional<Severity> severity;  // when not the check's own
+  std::string protection;            // takes the place of `action` if the verdict is to protect
 };
 
-// Suppresses, counts and prints. With CUGUARD_ON_FINDING=abort an unsuppressed error ends the
-// process here.
-void report(const Finding& finding);
+// Suppresses, counts and prints, and ends the process if that is the verdict.
+Verdict report(Finding finding);
 
 // One line about cuguard itself, such as a bad setting. Not a finding.
 void report_trouble(std::string_view message);
@@ -40,16 +41,13 @@ void report_stop(const char* reason);
 // "a few ms", "40 ms", "1.2 s": the time since `earlier`.
 std::string time_since(const CallSite& earlier);
 
-struct CallCount {
-  std::string_view name;
-  std::uint64_t calls;
-};
+using CallsByName = std::map<std::string_view, std::uint64_t>;
 
 // What the runtime contributes to the end of the run. Both may be null. They run after the host's
 // exit handlers and every library's destructors, the driver's included.
 struct ExitHooks {
   void (*report_last_findings)();
-  std::vector<CallCount> (*count_calls)();
+  CallsByName (*count_calls)();
 };
 
 // Called at the first intercepted call of a process, and again in a forked child. From then on

@@ -1,4 +1,4 @@
-#include "policy/fork_join.hpp"
+#include "runtime/state/order/fork_join.hpp"
 
 #include <algorithm>
 #include <random>

@@ -1,10 +1,10 @@
-#include "runtime/registry/registry.hpp"
+#include "runtime/state/registry/registry.hpp"
 
 #include <algorithm>
 #include <random>
 #include <span>
 
-#include "runtime/registry/holdings.hpp"
+#include "runtime/state/registry/user_object_refs.hpp"
 #include "tests/unit/catch.hpp"
 
 namespace cuguard {
@@ -16,9 +16,7 @@ struct Graphs {
   std::unique_ptr<Shards> shards = std::make_unique<Shards>();
   Registry registry{*shards};
 
-  Record& root(std::uintptr_t address) {
-    return registry.add(Kind::graph, at(address), nullptr, {});
-  }
+  Record& root(std::uintptr_t address) { return registry.add(Kind::graph, at(address), {}); }
   Record& node(Record& graph, std::uintptr_t address) {
     return registry.sight(Kind::node, at(address), graph, {});
   }
@@ -43,14 +41,14 @@ TEST_CASE_METHOD(Graphs, "a child seen again under its own node keeps its record
 TEST_CASE_METHOD(Graphs, "foreign parent: a child at an old address inherits nothing") {
   Record& old_parent = root(1);
   Record& old_child = child(node(old_parent, 2), 9);
-  holding_of(old_child, registry.add(Kind::user_object, at(20), nullptr, {}).ref()).count = 1;
+  ref_count_of(old_child, registry.add(Kind::user_object, at(20), {}).ref()).count = 1;
   const Ref old_ref = old_child.ref();
 
   Record& new_parent = root(3);
   Record& new_child = child(node(new_parent, 4), 9);
   CHECK(old_ref.get() == nullptr);
   CHECK(new_child.parent_graph() == &new_parent);
-  CHECK(new_child.holdings == nullptr);
+  CHECK(new_child.user_objects == nullptr);
 
   registry.retire(old_parent, {});
   CHECK(life(Kind::graph, 9) == Life::live);
@@ -118,23 +116,23 @@ TEST_CASE_METHOD(Graphs, "a failed call puts the whole hierarchy back") {
 }
 
 TEST_CASE_METHOD(Graphs, "a copy counts its children's references apart from its own") {
-  const Ref object = registry.add(Kind::user_object, at(20), nullptr, {}).ref();
+  const Ref object = registry.add(Kind::user_object, at(20), {}).ref();
   Record& original = root(1);
-  holding_of(original, object).count = 2;
-  holding_of(child(node(original, 2), 3), object).count = 5;
+  ref_count_of(original, object).count = 2;
+  ref_count_of(child(node(original, 2), 3), object).count = 5;
   Record& copy = root(4);
-  copy_holdings(copy, original);
-  CHECK(holding_of(copy, object).count == 2);
-  CHECK(holding_of(copy, object).in_unseen_children == 5);
+  copy_user_object_refs(copy, original);
+  CHECK(ref_count_of(copy, object).count == 2);
+  CHECK(ref_count_of(copy, object).in_unseen_children == 5);
 }
 
-TEST_CASE_METHOD(Graphs, "a shell expires after exactly the quarantine's size") {
-  const std::vector<Shell>& expired = shards->all()[0]->expired;
+TEST_CASE_METHOD(Graphs, "a placeholder expires after exactly the quarantine's size") {
+  const std::vector<Placeholder>& expired = shards->all()[0]->expired;
   for (std::uintptr_t address = 1; address <= Shard::quarantine_size + 1; ++address) {
     CHECK(expired.empty());
-    Record& stream = registry.add(Kind::stream, at(address), nullptr, {});
+    Record& stream = registry.add(Kind::stream, at(address), {});
     registry.retire(stream, {});
-    stream.state = ShellState{.is_block = true};
+    stream.state = PlaceholderState{.is_block = true};
   }
   REQUIRE(expired.size() == 1);
   CHECK(expired[0].handle == at(1));

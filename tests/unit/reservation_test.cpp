@@ -1,4 +1,4 @@
-#include "runtime/calls/reservation.hpp"
+#include "runtime/checks/handles/reservation.hpp"
 
 #include <array>
 #include <cstdlib>

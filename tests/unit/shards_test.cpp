@@ -1,7 +1,7 @@
 #include <set>
 #include <thread>
 
-#include "runtime/registry/registry.hpp"
+#include "runtime/state/registry/registry.hpp"
 #include "tests/unit/catch.hpp"
 
 namespace cuguard {
@@ -19,7 +19,7 @@ struct Heaps {
     std::thread([&] {
       Registry registry(*shards);
       for (const std::uintptr_t region : regions) {
-        registry.add(Kind::user_object, at(region, 0), nullptr, {});
+        registry.add(Kind::user_object, at(region, 0), {});
       }
     }).join();
   }
@@ -57,7 +57,7 @@ TEST_CASE_METHOD(Heaps, "a graph that spans shards takes every lock for as long 
   Ref graph;
   {
     Registry registry(*shards);
-    graph = registry.add(Kind::graph, at(1, 1), nullptr, {}).ref();
+    graph = registry.add(Kind::graph, at(1, 1), {}).ref();
     registry.sight(Kind::node, at(2, 1), *graph.get(), {});
   }
   CHECK(shards_locked_for(Kind::graph, at(1, 1)) == 3);
@@ -74,21 +74,16 @@ TEST_CASE_METHOD(Heaps, "a graph that spans shards takes every lock for as long 
 TEST_CASE_METHOD(Heaps, "a context owns handles in every shard, and they still take one lock") {
   for (const std::uintptr_t region : {1, 2}) add_thread({region});
   auto* handle = static_cast<CUcontext>(at(1, 1));
-  Ref context;
-  {
-    Registry registry(*shards);
-    context = registry.add(Kind::context, handle, nullptr, {}).ref();
-    for (void* stream : {at(1, 2), at(2, 2)}) {
-      registry.add_branch(*context.get(), stream);
-      registry.add(Kind::stream, stream, registry.find_branch(handle, stream), {});
-    }
+  for (void* stream : {at(1, 2), at(2, 2)}) {
+    Registry(Kind::stream, stream, nullptr, *shards).add(Kind::stream, stream, {}, handle);
   }
   CHECK(shards_locked_for(Kind::stream, at(2, 2)) == 1);
   CHECK(shards_locked_for(Kind::graph, at(2, 3)) == 1);
   Registry registry(*shards);
-  registry.forget(*context.get());
-  CHECK(registry.find(Kind::stream, at(2, 2)) == nullptr);
-  CHECK(registry.find_branch(handle, at(2, 2)) == nullptr);
+  REQUIRE(registry.handles_of(handle).size() == 2);
+  registry.retire(*registry.find(Kind::stream, at(1, 2)), {});
+  REQUIRE(registry.handles_of(handle).size() == 1);
+  CHECK(registry.handles_of(handle)[0].get()->handle == at(2, 2));
 }
 
 TEST_CASE_METHOD(Heaps, "numbers and generations are unique, and the first numbers are in order") {
@@ -97,7 +92,7 @@ TEST_CASE_METHOD(Heaps, "numbers and generations are unique, and the first numbe
   std::set<std::uint32_t> numbers;
   std::set<std::uint64_t> generations;
   for (std::uint32_t count = 1; count <= 5000; ++count) {
-    const Record& record = registry.add(Kind::event, at(1 + count % 3, count), nullptr, {});
+    const Record& record = registry.add(Kind::event, at(1 + count % 3, count), {});
     REQUIRE(numbers.insert(record.number).second);
     REQUIRE(generations.insert(record.generation).second);
     if (count <= 1000) REQUIRE(record.number == count);

@@ -1,4 +1,4 @@
-#include "runtime/state/stream_order.hpp"
+#include "runtime/state/order/stream_order.hpp"
 
 #include <array>
 #include <bitset>

@@ -1,0 +1,103 @@
+#include "runtime/checks/capture/capture.hpp"
+
+#include "runtime/base/word_hash.hpp"
+#include "runtime/checks/capture/blame.hpp"
+#include "runtime/checks/capture/parts.hpp"
+
+namespace cuguard::capture {
+namespace {
+
+// A context synchronize invalidates every capture, and the driver crashes on ending an invalid
+// body and then its invalid parent. So in that position the call fails here, and the captures fail
+// without the driver's knowing.
+std::optional<CUresult> cancel_nested_captures(Call& call) {
+  if (!takes_precautions()) return std::nullopt;
+  CUcontext context = call.context();
+  std::vector<CapturePtr> cancelled;
+  {
+    CapturesAndRecords locked;
+    for (const CapturePtr& inner : locked.captures->all()) {
+      for (const CapturePtr& outer : locked.captures->all()) {
+        if (inner->context == context && is_nested_in(inner->graph.alive(), outer->graph.alive())) {
+          cancelled.insert(cancelled.end(), {outer, inner});
+        }
+      }
+    }
+  }
+  if (cancelled.empty()) return std::nullopt;
+  const Culprit culprit = as_culprit(call, CUDA_ERROR_STREAM_CAPTURE_UNSUPPORTED);
+  for (const CapturePtr& capture : cancelled) {
+    {
+      const Locked<Captures> captures;
+      capture->cancelled = true;
+      slow_path::set(slow_path::capture_failed_unseen_by_driver, true);
+      if (capture->culprit.evidence == Culprit::Evidence::none) capture->culprit = culprit;
+    }
+    report_invalidation(*capture, {});
+  }
+  return CUDA_ERROR_STREAM_CAPTURE_UNSUPPORTED;
+}
+
+std::optional<CUresult> fail_in_failed_capture(Call& call) {
+  const Locked<Captures> captures;
+  const Capture* capture = captures->member(key_of(call.stream())).first;
+  const bool has_failed = capture != nullptr && (capture->cancelled || capture->withheld);
+  return has_failed ? std::optional(CUDA_ERROR_STREAM_CAPTURE_INVALIDATED) : std::nullopt;
+}
+
+[[gnu::cold, gnu::noinline]] void note_failure(Call& call, CUresult result,
+                                               const std::vector<CapturePtr>& suspects) {
+  blame(call, result, suspects);
+  // The host may not live to end the capture.
+  CapturePtr own;
+  {
+    const Locked<Captures> captures;
+    own = captures->share(captures->member(key_of(call.stream())).first);
+  }
+  if (own != nullptr) report_invalidation(*own, {});
+}
+
+// Whether the call can invalidate a capture only by failing. That is most calls, and around these
+// the driver need not be asked for each capture's status.
+bool is_harmless_on_success(Call& call) {
+  const Effect effect = call.entry.effect;
+  if (!takes_place_in_stream(effect)) {
+    return effect == Effect::benign || effect == Effect::end_capture ||
+           (effect == Effect::destroy && call.entry.parameters.has(Role::event));
+  }
+  return call.stream() != CU_STREAM_LEGACY && effect != Effect::blocking_transfer &&
+         (effect != Effect::order || is_member_of_capture(call.stream()));
+}
+
+CUresult watch_for_invalidation(Call& call) {
+  const bool harmless = is_harmless_on_success(call);
+  std::vector<CapturePtr> suspects;
+  if (!harmless) suspects = whole_captures(call);
+  const CUresult result = call.proceed();
+  if (result != CUDA_SUCCESS) {
+    note_failure(call, result, harmless ? unblamed_captures() : suspects);
+  } else if (!harmless) {
+    blame(call, result, suspects);
+  }
+  return result;
+}
+
+void prepare_for_capture(Call&) { listen_to_driver_log(); }
+
+}  // namespace
+
+void attend(const Steps& steps) {
+  steps.when(slow_path::capture_failed_unseen_by_driver)
+      .before<fail_in_failed_capture>(
+          [](const EntryPoint& entry) { return takes_place_in_stream(entry.effect); });
+  steps.when(slow_path::capturing)
+      .before<cancel_nested_captures>(with_effect<Effect::sync_context>);
+  steps.when(slow_path::capturing).around<watch_for_invalidation>(every_entry_point);
+  steps.before<prepare_for_capture, cuStreamBeginCapture, cuStreamBeginCapture_v2,
+               cuStreamBeginCaptureToGraph, cuStreamBeginRecaptureToGraph>();
+  attend_to_closing(steps);
+  attend_to_cleanup(steps);
+  attend_to_hierarchy(steps);
+}
+
+}  // namespace cuguard::capture

@@ -1,0 +1,36 @@
+// Every check, and every part of runtime/state that follows calls, in the order in which a call
+// meets them on its way to the driver. It meets them in reverse on its way back.
+#pragma once
+
+#include <array>
+
+#include "runtime/checks/callbacks/callbacks.hpp"
+#include "runtime/checks/capture/capture.hpp"
+#include "runtime/checks/handles/handles.hpp"
+#include "runtime/checks/leaks/leaks.hpp"
+#include "runtime/checks/managed/managed.hpp"
+#include "runtime/checks/stream_sync/stream_sync.hpp"
+#include "runtime/state/captures.hpp"
+#include "runtime/state/contexts.hpp"
+#include "runtime/state/order/streams.hpp"
+
+namespace cuguard {
+
+// clang-format off
+inline constexpr std::array attendants{
+    handles::validate,
+    callbacks::validate,
+    stream_sync::attend,
+    capture::attend,
+    callbacks::attend,
+    leaks::attend,
+    track_captures,
+    track_stream_order,
+    track_contexts,
+    // These two may call the driver several times, or stand in for it, so they come last.
+    managed::attend,
+    handles::attend,
+};
+// clang-format on
+
+}  // namespace cuguard

@@ -1,0 +1,51 @@
+// What the state tells the checks of. A check subscribes when it attends to its entry points.
+#pragma once
+
+#include <array>
+#include <span>
+
+#include "runtime/driver/call.hpp"
+#include "runtime/report/report.hpp"
+
+namespace cuguard {
+
+template <class... Arguments>
+class Announcement {
+ public:
+  using Listener = void (*)(Arguments...);
+
+  void subscribe(Listener listener) { listeners_.at(count_++) = listener; }
+  void announce(Arguments... arguments) const {
+    for (const Listener listener : std::span(listeners_).first(count_)) listener(arguments...);
+  }
+
+ private:
+  std::array<Listener, 8> listeners_{};
+  std::size_t count_ = 0;
+};
+
+struct ContextEnd {
+  CUcontext context;
+  bool is_green;
+  bool is_certain;  // before the call, that it ends the context if it succeeds
+};
+
+// Before a call that may end a context, and after one that did or may have.
+inline constinit Announcement<Call&, const ContextEnd&> context_ending;
+inline constinit Announcement<Call&, const ContextEnd&> context_ended;
+
+// At the first CUDA call, and after the host's exit handlers.
+inline constinit Announcement<> process_starting;
+inline constinit Announcement<> process_ending;
+
+inline constinit Announcement<> tracking_stopping;
+
+// The state can no longer be trusted: later calls pass through unchecked. The log says so, and the
+// run fails under CUGUARD_ERROR_EXITCODE. `reason` is plain ASCII without quotes or backslashes.
+inline void stop_tracking(const char* reason) {
+  slow_path::set(slow_path::tracking_stopped, true);
+  report_stop(reason);
+  tracking_stopping.announce();
+}
+
+}  // namespace cuguard

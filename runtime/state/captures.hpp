@@ -1,0 +1,135 @@
+// The captures in progress. Read and written through a Locked<Captures>.
+#pragma once
+
+#include <absl/container/btree_map.h>
+#include <absl/container/inlined_vector.h>
+#include <memory>
+#include <string>
+#include <unordered_map>
+#include <vector>
+
+#include "runtime/driver/steps.hpp"
+#include "runtime/state/order/fork_join.hpp"
+#include "runtime/state/registry/registry.hpp"
+
+namespace cuguard {
+
+// A stream that takes part in a capture.
+struct Member {
+  StreamKey key = 0;
+  CUstream stream = nullptr;
+  std::uint32_t number = 0;
+  CallSite forked;
+  CallSite last_operation;
+  const char* last_call = "";
+
+  std::string name() const;
+};
+
+// The call that invalidated a capture. Better evidence replaces worse.
+struct Culprit {
+  enum class Evidence { none, not_seen, succeeded, failed };
+
+  Evidence evidence = Evidence::none;
+  std::string description;
+  CallSite site;
+};
+
+struct Capture {
+  // Set before the capture is shared, so these and the next two functions need no lock.
+  CUstream origin = nullptr;
+  StreamKey origin_key = 0;
+  std::uint32_t origin_number = 0;
+  CUstreamCaptureMode mode{};
+  CUcontext context = nullptr;
+  Ref graph;
+  CallSite began;
+  // "the capture on stream #7"
+  std::string name() const;
+  // False if the origin is another thread's per-thread stream.
+  bool is_reachable() const { return origin_key == key_of(origin); }
+
+  // All the rest needs the lock of Captures.
+  absl::InlinedVector<Member, 2> members;      // the origin first
+  absl::InlinedVector<CUfunction, 4> kernels;  // with repeats
+  std::vector<CUevent> events;                 // recorded in it
+  ForkJoin order;                              // numbers its streams as `members` does
+  // What the driver holds for a callback, for as long as the capture lasts.
+  std::unique_ptr<void, void (*)(void*)> callback_data{nullptr, nullptr};
+
+  Culprit culprit;
+  Culprit unhooked_failure;  // from the driver's log, since the capture was last seen whole
+  bool reported = false;
+  // Failed for the host, although the driver was kept from knowing.
+  bool cancelled = false;
+  // Over for the host, although the driver could not be told without crashing.
+  bool withheld = false;
+  bool reported_endless = false;
+  bool ending_late = false;       // withheld, and a thread is now ending it in the driver
+  bool origin_destroyed = false;  // while withheld
+  // The origin is being ended or destroyed, so no new cuStreamIsCapturing may name it.
+  bool closing = false;
+  int pollers = 0;  // cuguard's own calls of cuStreamIsCapturing that are in progress
+
+  std::size_t index_of(const Member& member) const { return &member - members.data(); }
+};
+
+using CapturePtr = std::shared_ptr<Capture>;
+
+class Captures {
+ public:
+  // How often a stream has become a member. Read without the lock.
+  static inline constinit std::atomic<std::uint64_t> admissions{0};
+
+  const std::vector<CapturePtr>& all() const { return all_; }
+  std::pair<Capture*, Member*> member(StreamKey key);
+  CapturePtr share(const Capture* capture) const;
+
+  void begin(CapturePtr capture);
+  void end(const Capture& capture);
+  // A fork is being destroyed. Its operations still have to be joined.
+  void leave(StreamKey key);
+
+  void record_event(CUevent event, StreamKey key);
+  bool was_recorded_in_capture(CUevent event) const { return events_.contains(event); }
+  // A stream becomes a member through an event that was recorded in a capture.
+  void fork(CUevent event, Member stream);
+  void wait_for_event(CUevent event, StreamKey key);
+
+ private:
+  struct Place {
+    Capture* capture;
+    std::size_t index;
+  };
+  struct RecordedEvent {
+    Capture* capture;
+    ForkJoin::Point point;
+  };
+
+  void admit_newest_member(Capture& capture);
+
+  std::vector<CapturePtr> all_;
+  absl::btree_map<StreamKey, Place> members_;
+  std::unordered_map<CUevent, RecordedEvent> events_;
+};
+
+// Both locks, in the order in which they must be taken.
+struct CapturesAndRecords {
+  Locked<Captures> captures;
+  Registry registry;
+};
+
+// Whether `graph` lies below `ancestor`.
+bool is_nested_in(const Record* graph, const Record* ancestor);
+
+bool is_member_of_capture(CUstream stream);
+// By the driver's word, or by our own records if it gives none.
+bool is_capturing(CUstream stream);
+// Whether this cuStreamWaitEvent will draw its stream into a capture, if it succeeds.
+bool would_fork(CUstream stream, CUevent event);
+
+// Follows how captures begin, fork and fill. The capture check, which may overrule the driver on
+// that, is what ends them.
+void track_captures(const Steps& steps);
+
+}  // namespace cuguard

@@ -1,0 +1,48 @@
+// The process's contexts. Each takes along, when it ends, its streams, its events and the
+// executable graphs that run in it.
+#pragma once
+
+#include <optional>
+#include <string>
+
+#include "runtime/driver/steps.hpp"
+
+namespace cuguard {
+
+// The driver has an error of its own for streams that died this way.
+inline constexpr char with_green_context[] = "with its green context";
+
+struct Context {
+  enum class Type : std::uint8_t { unknown, primary, created, green };
+
+  CUcontext handle = nullptr;
+  CUdevice device = 0;
+  Type type = Type::unknown;
+  bool limited = false;
+  bool emulated = false;      // limited only because the settings say so
+  std::uint32_t retains = 0;  // at least: a library may retain a primary context unseen
+};
+
+// A context that was not seen being made is recorded now, if it is current.
+std::optional<Context> find_context(CUcontext handle);
+// The same question, which takes no lock for the context that this thread asked about last.
+bool is_known_context(CUcontext handle);
+bool has_one_context();
+// Whether a call that may end a context is in progress, on any thread.
+bool some_context_is_ending();
+
+struct StreamFacts {
+  std::uint32_t number = 0;  // 0 for the default streams
+  CallSite created;
+  bool blocking = true;
+  Context context;  // its handle is null if the stream is unknown
+};
+
+// A default stream belongs to the current context.
+StreamFacts facts_of(CUstream stream);
+// "stream #7", "the legacy stream"
+std::string stream_name(CUstream stream, std::uint32_t number);
+
+void track_contexts(const Steps& steps);
+
+}  // namespace cuguard

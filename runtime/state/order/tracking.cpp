@@ -1,0 +1,143 @@
+// Tells the model of each call that adds work to a stream, orders streams, or proves work done.
+#include "runtime/state/order/streams.hpp"
+
+#include "runtime/driver/own_calls.hpp"
+#include "runtime/state/announcements.hpp"
+#include "runtime/state/order/graph_events.hpp"
+#include "runtime/state/order/host_functions.hpp"
+#include "runtime/state/order/submission.hpp"
+
+namespace cuguard {
+namespace {
+
+// Only device work keeps the host out of managed memory.
+enum class Work { device, other };
+
+void add_work(Call& call, CUstream stream, Work work) {
+  if (is_captured(stream)) return;
+  const Launch launch{call.entry.name, call.first<CUfunction>(Role::function), call.site()};
+  auto* graph = call.first<CUgraphExec>(Role::executable);
+  with_timeline(stream, [&](DeviceModel& model, Timeline& timeline) {
+    timeline.last_operation = launch.site;
+    if (graph != nullptr) wait_for_graph_events(model, timeline, graph);
+    model.timelines.add_operation(timeline);
+    if (work == Work::device) model.timelines.mark_as_device_work(timeline, launch);
+    if (graph != nullptr) record_graph_events(model, timeline, graph);
+    timeline.tail_number = timeline.issued;
+  });
+}
+
+CUresult track_launch(Call& call) {
+  const Submission submission;
+  const CUresult result = call.proceed();
+  if (result != CUDA_SUCCESS) return result;
+  call.for_each_stream([&](CUstream stream) { add_work(call, stream, Work::device); });
+  return result;
+}
+
+bool involves_host_memory(const Call& call) {
+  bool found = call.entry.parameters.has(Role::host_address);
+  call.for_each_address([&](std::uintptr_t address) {
+    found = found ||
+            driver::memory_type(address).value_or(CU_MEMORYTYPE_DEVICE) != CU_MEMORYTYPE_DEVICE;
+  });
+  return found;
+}
+
+// A copy or set is device work only if it touches managed memory. Its blocking form is fully
+// synchronous, and so a proof, if it touches managed or host memory.
+CUresult track_transfer(Call& call) {
+  bool is_managed = false;
+  call.for_each_address([&](std::uintptr_t address) {
+    is_managed |= Locked<DeviceModel>()->find(address) != nullptr;
+  });
+  const bool is_blocking = call.entry.effect == Effect::blocking_transfer;
+  const Clock proof = is_blocking ? proof_for(call.stream()) : Clock{};
+  std::optional<Submission> submission;
+  if (is_managed) submission.emplace();
+  const CUresult result = call.proceed();
+  if (result != CUDA_SUCCESS) return result;
+  if (is_blocking && (is_managed || involves_host_memory(call))) {
+    prove_done(proof);
+  } else {
+    add_work(call, call.stream(), is_managed ? Work::device : Work::other);
+  }
+  return result;
+}
+
+void note_other_work(Call& call) { add_work(call, call.stream(), Work::other); }
+
+void note_ordering(Call& call) {
+  auto* event = call.first<CUevent>(Role::event);
+  with_running_timeline(call.stream(), [&](DeviceModel& model, Timeline& timeline) {
+    model.timelines.add_implicit_waits(timeline);
+    if (call.entry.effect == Effect::record_event) {
+      model.events[event] = model.timelines.end_of(timeline);
+    } else if (call.entry.effect == Effect::wait_event) {
+      model.timelines.follow(timeline, model.clock_of(event));
+    }
+  });
+}
+
+void note_context_ordering(Call& call) {
+  CUcontext context = call.context();
+  auto* event = call.first<CUevent>(Role::event);
+  const Locked<DeviceModel> model;
+  if (call.entry.effect == Effect::record_context) {
+    model->events[event] = model->timelines.end_of_context(context);
+  } else {
+    model->timelines.make_context_follow(context, model->clock_of(event));
+  }
+}
+
+// The work that a synchronize or query asks about.
+Clock work_asked_about(const Call& call) {
+  if (call.entry.parameters.has(Role::stream)) return proof_for(call.stream());
+  if (call.entry.effect != Effect::sync_context) {
+    return Locked<DeviceModel>()->clock_of(call.first<CUevent>(Role::event));
+  }
+  CUcontext context = call.context();
+  return Locked<DeviceModel>()->timelines.end_of_context(context);
+}
+
+CUresult prove_if_done(Call& call) {
+  const Clock proof = work_asked_about(call);
+  const CUresult result = call.proceed();
+  if (result == CUDA_SUCCESS) prove_done(proof);
+  return result;
+}
+
+void forget_event(Call&, CUevent event) { Locked<DeviceModel>()->events.erase(event); }
+
+// The kernels that were launched can no longer be asked for their names.
+void forget_kernels(Call&) {
+  Locked<DeviceModel>()->timelines.for_each_unproven([](Timeline& timeline) {
+    for (Timeline::Batch& batch : timeline.batches) batch.launch.kernel = nullptr;
+  });
+}
+
+void forget_context(Call&, const ContextEnd& end) {
+  if (slow_path::is_on(slow_path::ordering_streams)) ChangingModel()->remove_context(end.context);
+}
+
+}  // namespace
+
+void track_stream_order(const Steps& all_steps) {
+  using enum Effect;
+  const Steps steps = all_steps.when(slow_path::ordering_streams);
+  steps.around<track_launch>(with_effect<launch>);
+  steps.around<track_transfer>(with_effect<transfer, blocking_transfer>);
+  steps.after<note_other_work>(with_effect<enqueue>);
+  steps.after<note_ordering>(with_effect<order, record_event, wait_event>);
+  steps.after<note_context_ordering>(with_effect<record_context, wait_context>);
+  steps.around<prove_if_done>(
+      with_effect<sync_stream, query_stream, sync_event, query_event, sync_context>);
+  steps.before<note_stream_destroyed, cuStreamDestroy, cuStreamDestroy_v2>();
+  steps.before<forget_event, cuEventDestroy, cuEventDestroy_v2>();
+  steps.before<forget_kernels, cuModuleUnload, cuLibraryUnload>();
+  track_host_functions(steps);
+  track_graph_events(steps);
+  context_ended.subscribe(forget_context);
+}
+
+}  // namespace cuguard
