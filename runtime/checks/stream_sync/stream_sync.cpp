@@ -4,6 +4,7 @@
 #include <map>
 
 #include "policy/sync_mode.hpp"
+#include "runtime/checks/stream_sync/background_waits.hpp"
 #include "runtime/driver/own_calls.hpp"
 #include "runtime/python/lifecycle.hpp"
 #include "runtime/state/announcements.hpp"
