@@ -120,7 +120,8 @@ std::string name_of(Device device) {
 }
 
 void hangs_here_if_bare() {
-  if (is_guarded()) return;
+  // Not is_guarded(): its calls into the loader crash a bare run under qemu with 64 KiB pages.
+  if (os::environment().contains("CUGUARD_LOG_FILE")) return;
   std::thread([] {
     pause_ms(1500);
     std::_Exit(hung_status);
