@@ -1,4 +1,4 @@
-# The command finds the rest from its own place (interpose/launcher/installation.cpp), so an installed tree
+# The command finds the rest from its own place (interpose/launcher/commands.cpp), so an installed tree
 # can be moved.
 
 # A build without the tests is a build to install, and needs the scenarios for the self-test.
