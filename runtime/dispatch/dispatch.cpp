@@ -58,15 +58,21 @@ bool is_reentry(const Call& call) {
   return std::strcmp(outer->entry.name, call.entry.name) == 0 || (caller && os::is_driver(*caller));
 }
 
-// Called while an exception is being handled. The driver is called once, and only once.
-[[gnu::cold, gnu::noinline]] CUresult give_up(Call& call, const Pipeline& pipeline,
-                                              slow_path::Flags flags, const char* reason) {
+// Called while an exception is being handled.
+[[gnu::cold, gnu::noinline]] void give_up(const Call& call, const char* reason) {
   if (call.is_inside_driver()) throw;  // the exception is the host's own, from a callback
   stop_tracking(reason);
-  if (const std::optional<CUresult> result = call.driver_result()) return *result;
-  return flags == slow_path::tracking_stopped
-             ? call.call_driver()
-             : dispatch(call, pipeline, slow_path::tracking_stopped);
+}
+
+// Whatever fails, the driver is called once, and only once.
+[[gnu::cold, gnu::noinline]] CUresult run_untracked(Call& call, const Pipeline& pipeline) {
+  try {
+    if (!call.driver_result()) return call.run(pipeline, slow_path::tracking_stopped);
+  } catch (const std::bad_alloc&) {
+    give_up(call, "memory ran out");
+  }
+  const std::optional<CUresult> result = call.driver_result();
+  return result ? *result : call.call_driver();
 }
 
 }  // namespace
@@ -82,21 +88,25 @@ void build_pipelines(std::span<const EntryPoint> table, std::span<Pipeline> pipe
   });
 }
 
-CUresult dispatch(Call& call, const Pipeline& pipeline, slow_path::Flags flags) try {
+CUresult dispatch(const EntryPoint& entry, void* function, void* const* arguments, const os::Frame& hook, const Pipeline& pipeline, slow_path::Flags flags) {
+  Call call(entry, function, arguments, hook);
   // A thread holds a lock here when a signal handler calls exit(), and an exit handler calls CUDA.
   if (thread_holds_lock() || is_reentry(call)) [[unlikely]]
     return call.call_driver();
-  if ((flags & slow_path::tracking_stopped) != 0) [[unlikely]] {
-    flags = slow_path::tracking_stopped;
-  } else if ((flags & slow_path::not_started) != 0) [[unlikely]] {
-    start();
-    flags |= slow_path::of_process;
+  if ((flags & slow_path::tracking_stopped) != 0) [[unlikely]]
+    return run_untracked(call, pipeline);
+  try {
+    if ((flags & slow_path::not_started) != 0) [[unlikely]] {
+      start();
+      flags |= slow_path::of_process;
+    }
+    return call.run(pipeline, flags);
+  } catch (const std::bad_alloc&) {
+    give_up(call, "memory ran out");
+  } catch (const std::system_error&) {
+    give_up(call, "a thread could not be started");
   }
-  return call.run(pipeline, flags);
-} catch (const std::bad_alloc&) {
-  return give_up(call, pipeline, flags, "memory ran out");
-} catch (const std::system_error&) {
-  return give_up(call, pipeline, flags, "a thread could not be started");
+  return run_untracked(call, pipeline);
 }
 
 }  // namespace cuguard

@@ -1,7 +1,6 @@
 #include "runtime/driver/call.hpp"
 
 #include <absl/cleanup/cleanup.h>
-#include <algorithm>
 #include <atomic>
 #include <utility>
 
@@ -32,17 +31,6 @@ void visit_copy(const Copy& copy, absl::FunctionRef<void(std::uintptr_t)> visit)
 
 }  // namespace
 
-CUresult Call::proceed() {
-  const Step* const resume = next_;
-  const Step* step =
-      std::find_if(next_, end_, [&](const Step& each) { return (each.when & flags_) != 0; });
-  if (step == end_) return call_driver();
-  next_ = step + 1;
-  const CUresult result = step->run(*this);
-  next_ = resume;
-  return result;
-}
-
 CUresult Call::call_driver() {
   Call* outer = std::exchange(call_in_driver, this);
   const absl::Cleanup leave = [outer] { call_in_driver = outer; };
@@ -63,15 +51,6 @@ Call::HostCode::HostCode()
 Call::HostCode::~HostCode() {
   call_in_driver = call_;
   driver::in_own_call = in_own_call_;
-}
-
-CUstream Call::stream() const {
-  auto* stream = first<CUstream>(Role::stream);
-  if (const auto* config = first<const CUlaunchConfig*>(Role::launch_config)) {
-    stream = config->hStream;
-  }
-  if (stream != nullptr) return stream;
-  return entry.per_thread ? CU_STREAM_PER_THREAD : CU_STREAM_LEGACY;
 }
 
 CUcontext Call::context() const {

@@ -46,7 +46,16 @@ class Call {
     return proceed();
   }
   // For a step: runs the later steps and the driver, with the arguments as they now stand.
-  CUresult proceed();
+  [[gnu::always_inline]] CUresult proceed() {
+    const Step* const resume = next_;
+    const Step* step = resume;
+    while (step != end_ && (step->when & flags_) == 0) ++step;
+    if (step == end_) return call_driver();
+    next_ = step + 1;
+    const CUresult result = step->run(*this);
+    next_ = resume;
+    return result;
+  }
   CUresult call_driver();
 
   // The call of this thread that is inside the driver, or null.
@@ -82,7 +91,12 @@ class Call {
   std::size_t index_of(Role role) const { return entry.parameters.index_of(role); }
 
   // The stream that it works on, with the null stream spelt out as legacy or per-thread.
-  CUstream stream() const;
+  CUstream stream() const {
+    const auto* config = first<const CUlaunchConfig*>(Role::launch_config);
+    CUstream named = config != nullptr ? config->hStream : first<CUstream>(Role::stream);
+    if (named != nullptr) return named;
+    return entry.per_thread ? CU_STREAM_PER_THREAD : CU_STREAM_LEGACY;
+  }
   // The context that it names, or else the current one.
   CUcontext context() const;
   // Its stream, or each stream of a launch on several devices.
