@@ -40,8 +40,8 @@ constexpr Binding& binding_of(std::size_t index, std::size_t slot) {
   return bindings[index * hooks_per_entry + slot];
 }
 
-[[gnu::always_inline]] inline CUresult enter(const Binding& binding, void* const* arguments, const os::Frame& hook,
-               slow_path::Flags flags) {
+[[gnu::always_inline]] inline CUresult enter(const Binding& binding, void* const* arguments,
+                                             const os::Frame& hook, slow_path::Flags flags) {
   const auto index = static_cast<std::size_t>(&binding - bindings.data()) / hooks_per_entry;
   const EntryPoint& entry = entry_points[index];
   if (entry.effect == Effect::lookup) [[unlikely]]

@@ -53,7 +53,8 @@ void report_last_findings() {
 bool is_reentry(const Call& call) {
   if (driver::in_own_call) return true;
   const Call* outer = Call::in_driver();
-  if (outer == nullptr) return false;
+  if (outer == nullptr) [[likely]]
+    return false;
   const std::optional<os::Module> caller = os::module_of(call.return_address());
   return std::strcmp(outer->entry.name, call.entry.name) == 0 || (caller && os::is_driver(*caller));
 }
@@ -88,7 +89,8 @@ void build_pipelines(std::span<const EntryPoint> table, std::span<Pipeline> pipe
   });
 }
 
-CUresult dispatch(const EntryPoint& entry, void* function, void* const* arguments, const os::Frame& hook, const Pipeline& pipeline, slow_path::Flags flags) {
+CUresult dispatch(const EntryPoint& entry, void* function, void* const* arguments,
+                  const os::Frame& hook, const Pipeline& pipeline, slow_path::Flags flags) {
   Call call(entry, function, arguments, hook);
   // A thread holds a lock here when a signal handler calls exit(), and an exit handler calls CUDA.
   if (thread_holds_lock() || is_reentry(call)) [[unlikely]]

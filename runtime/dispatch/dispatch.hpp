@@ -11,6 +11,7 @@ namespace cuguard {
 void build_pipelines(std::span<const EntryPoint> table, std::span<Pipeline> pipelines);
 
 // Takes a call through its pipeline. `flags` are those of the process, the thread and the call.
-CUresult dispatch(const EntryPoint& entry, void* function, void* const* arguments, const os::Frame& hook, const Pipeline& pipeline, slow_path::Flags flags);
+CUresult dispatch(const EntryPoint& entry, void* function, void* const* arguments,
+                  const os::Frame& hook, const Pipeline& pipeline, slow_path::Flags flags);
 
 }  // namespace cuguard

@@ -34,12 +34,16 @@ void note_beginning(Call& call) {
 
 void note_wait(Call& call, CUstream, CUevent event) {
   CUstream stream = call.stream();
-  if (would_fork(stream, event) &&
-      driver::capture_status(stream) != CU_STREAM_CAPTURE_STATUS_NONE) {
-    Member fork{key_of(stream), stream, facts_of(stream).number, call.site()};
-    Locked<Captures>()->fork(event, std::move(fork));
+  {
+    const Locked<Captures> captures;
+    captures->wait_for_event(event, key_of(stream));
+    if (!captures->would_fork(event, key_of(stream))) return;
   }
-  Locked<Captures>()->wait_for_event(event, key_of(stream));
+  if (driver::capture_status(stream) == CU_STREAM_CAPTURE_STATUS_NONE) return;
+  const Member fork{key_of(stream), stream, facts_of(stream).number, call.site()};
+  const Locked<Captures> captures;
+  captures->fork(event, fork);
+  captures->wait_for_event(event, fork.key);
 }
 
 void note_record(Call& call, CUevent event) {
@@ -48,7 +52,7 @@ void note_record(Call& call, CUevent event) {
 
 // Returns whether doing the same again would add nothing. Only a fork can be left unjoined, so only
 // a fork's operations are counted.
-bool note_new_work(Call& call, StreamKey key, CUfunction kernel) {
+[[gnu::noinline]] bool note_new_work(Call& call, StreamKey key, CUfunction kernel) {
   const CallSite& now = call.site();
   const Locked<Captures> captures;
   const auto [capture, member] = captures->member(key);
@@ -86,12 +90,6 @@ bool is_member_of_capture(CUstream stream) {
 bool is_capturing(CUstream stream) {
   const std::optional<CUstreamCaptureStatus> status = driver::capture_status(stream);
   return status ? status != CU_STREAM_CAPTURE_STATUS_NONE : is_member_of_capture(stream);
-}
-
-bool would_fork(CUstream stream, CUevent event) {
-  const Locked<Captures> captures;
-  return captures->was_recorded_in_capture(event) &&
-         captures->member(key_of(stream)).first == nullptr;
 }
 
 void track_captures(const Steps& steps) {

@@ -63,11 +63,11 @@ void Captures::record_event(CUevent event, StreamKey key) {
   }
 }
 
-void Captures::fork(CUevent event, Member stream) {
-  const auto found = events_.find(event);
-  if (found == events_.end() || member(stream.key).first != nullptr) return;
-  found->second.capture->members.push_back(std::move(stream));
-  admit_newest_member(*found->second.capture);
+void Captures::fork(CUevent event, const Member& stream) {
+  if (!would_fork(event, stream.key)) return;
+  Capture& capture = *events_.at(event).capture;
+  capture.members.push_back(stream);
+  admit_newest_member(capture);
 }
 
 void Captures::wait_for_event(CUevent event, StreamKey key) {

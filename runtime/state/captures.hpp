@@ -91,9 +91,11 @@ class Captures {
   void leave(StreamKey key);
 
   void record_event(CUevent event, StreamKey key);
-  bool was_recorded_in_capture(CUevent event) const { return events_.contains(event); }
   // A stream becomes a member through an event that was recorded in a capture.
-  void fork(CUevent event, Member stream);
+  bool would_fork(CUevent event, StreamKey key) const {
+    return events_.contains(event) && !members_.contains(key);
+  }
+  void fork(CUevent event, const Member& stream);
   void wait_for_event(CUevent event, StreamKey key);
 
  private:
@@ -125,8 +127,6 @@ bool is_nested_in(const Record* graph, const Record* ancestor);
 bool is_member_of_capture(CUstream stream);
 // By the driver's word, or by our own records if it gives none.
 bool is_capturing(CUstream stream);
-// Whether this cuStreamWaitEvent will draw its stream into a capture, if it succeeds.
-bool would_fork(CUstream stream, CUevent event);
 
 // Follows how captures begin, fork and fill. The capture check, which may overrule the driver on
 // that, is what ends them.

@@ -215,7 +215,7 @@ CUresult destroy_green(Call& call, CUgreenCtx handle) {
 
 }  // namespace
 
-std::optional<Context> find_context(CUcontext handle) {
+[[gnu::noinline]] std::optional<Context> find_context(CUcontext handle) {
   if (handle == nullptr) return std::nullopt;
   if (const std::optional<Context> context = recorded_context(handle)) return context;
   record_if_current(handle, Type::unknown);

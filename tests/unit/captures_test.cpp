@@ -52,9 +52,9 @@ TEST_CASE_METHOD(OpenCaptures, "a stream joins a capture only through an event r
 TEST_CASE_METHOD(OpenCaptures, "an event recorded again outside the capture draws nobody in") {
   begin_on(10);
   captures.record_event(event(1), 10);
-  CHECK(captures.was_recorded_in_capture(event(1)));
+  CHECK(captures.would_fork(event(1), 30));
   captures.record_event(event(1), 20);
-  CHECK_FALSE(captures.was_recorded_in_capture(event(1)));
+  CHECK_FALSE(captures.would_fork(event(1), 30));
 }
 
 TEST_CASE_METHOD(OpenCaptures, "a fork's work stays unjoined even once its stream is destroyed") {
@@ -87,7 +87,7 @@ TEST_CASE_METHOD(OpenCaptures, "ending a capture spares an address that another 
   captures.record_event(event(1), 20);
   captures.end(*older);
   CHECK(capture_of(20) == newer.get());
-  CHECK(captures.was_recorded_in_capture(event(1)));
+  CHECK(captures.would_fork(event(1), 30));
 }
 
 TEST_CASE_METHOD(OpenCaptures, "a new capture on a stream replaces one whose end was not seen") {

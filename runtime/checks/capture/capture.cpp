@@ -70,15 +70,14 @@ bool is_harmless_on_success(Call& call) {
 }
 
 CUresult watch_for_invalidation(Call& call) {
-  const bool harmless = is_harmless_on_success(call);
-  std::vector<CapturePtr> suspects;
-  if (!harmless) suspects = whole_captures(call);
-  const CUresult result = call.proceed();
-  if (result != CUDA_SUCCESS) {
-    note_failure(call, result, harmless ? unblamed_captures() : suspects);
-  } else if (!harmless) {
-    blame(call, result, suspects);
+  if (is_harmless_on_success(call)) {
+    const CUresult result = call.proceed();
+    if (result != CUDA_SUCCESS) note_failure(call, result, unblamed_captures());
+    return result;
   }
+  const std::vector<CapturePtr> suspects = whole_captures(call);
+  const CUresult result = call.proceed();
+  result == CUDA_SUCCESS ? blame(call, result, suspects) : note_failure(call, result, suspects);
   return result;
 }
 

@@ -90,20 +90,24 @@ CUresult clone_graph(Call& call, CUgraph* clone, CUgraph original) {
 // A capture whose graph has a quarantined address is ended at once, to leave a placeholder there.
 CUresult begin_capture(Call& call) {
   CUstream stream = call.stream();
-  CUgraph graph = nullptr;
   for (;;) {
     if (const CUresult result = call.proceed(); result != CUDA_SUCCESS) return result;
-    graph = driver::captured_graph(stream);
-    if (graph == nullptr || !is_quarantined(graph)) break;
+    CUgraph graph = driver::captured_graph(stream);
+    if (graph == nullptr) break;
+    const CallSite& began = call.site();
+    if (Registry registry(Kind::graph, graph);
+        registry.find_quarantined(Kind::graph, graph) == nullptr) {
+      registry.add(Kind::graph, graph, began);
+      return CUDA_SUCCESS;
+    }
     if (CUgraph empty = nullptr; DRIVER(cuStreamEndCapture)(stream, &empty) == CUDA_SUCCESS) {
       keep_as_placeholder(empty);
     } else if (driver::capture_status(stream) != CU_STREAM_CAPTURE_STATUS_NONE) {
-      break;
+      Registry(Kind::graph, graph).add(Kind::graph, graph, began);
+      return CUDA_SUCCESS;
     }
   }
-  const CallSite& began = call.site();
-  if (graph == nullptr) distrust_freed_addresses();
-  if (graph != nullptr) Registry(Kind::graph, graph).add(Kind::graph, graph, began);
+  distrust_freed_addresses();
   return CUDA_SUCCESS;
 }
 

@@ -28,7 +28,7 @@ void keep_block(Registry& registry, Kind kind, void* block) {
 }
 
 // For a stream or an event. Returns whether its address is taken now.
-bool trade_for_block(Kind kind, void* newcomer) {
+[[gnu::noinline]] bool trade_for_block(Kind kind, void* newcomer) {
   const auto destroy = [&] { return destroy_object(kind, newcomer) == CUDA_SUCCESS; };
   if (!destroy_and_reserve(kind, newcomer, destroy)) return false;
   Registry registry(kind, newcomer);
@@ -87,8 +87,9 @@ void attend(const Steps& steps) {
   attend_to_user_objects(steps);
 }
 
-CUresult create_handle(Call& call, Kind kind, void** out, CUcontext context,
-                       bool may_be_placeholder, absl::FunctionRef<void(Record&)> initialize) {
+[[gnu::flatten]] CUresult create_handle(Call& call, Kind kind, void** out, CUcontext context,
+                                        bool may_be_placeholder,
+                                        absl::FunctionRef<void(Record&)> initialize) {
   // A placeholder always takes a quarantined address out of play, but a heap block may not be had.
   for (int reservations_left = 4;;) {
     if (const CUresult result = call.proceed(); result != CUDA_SUCCESS) return result;
@@ -113,8 +114,8 @@ CUresult create_handle(Call& call, Kind kind, void** out, CUcontext context,
   }
 }
 
-CUresult destroy_handle(Call& call, Kind kind, void* handle,
-                        absl::FunctionRef<bool(Record&)> may_be_placeholder) {
+[[gnu::flatten]] CUresult destroy_handle(Call& call, Kind kind, void* handle,
+                                         absl::FunctionRef<bool(Record&)> may_be_placeholder) {
   const Death death = death_by(call);
   std::optional<Refusal> refusal;
   Ref retiring;

@@ -22,7 +22,7 @@ struct Teardown {
     run_destructor();
   }
 
-  void retire() const try {
+  [[gnu::flatten]] void retire() const try {
     const os::KeepLastError keep;
     constexpr const char* circumstance = "with its last reference";
     // A destructor that runs inside the releasing call shares the stack that the call has taken.
@@ -52,7 +52,8 @@ struct Teardown {
 // if the call fails. `change(object, graph or null, +1 or -1)` runs with the lock held, and may
 // give a refusal instead.
 template <class Change>
-CUresult transfer(Call& call, CUuserObject object, CUgraph graph, bool from_host, Change change) {
+[[gnu::flatten]] CUresult transfer(Call& call, CUuserObject object, CUgraph graph, bool from_host,
+                                   Change change) {
   const CallSite now = from_host ? call.site() : CallSite{};
   std::optional<Refusal> refusal;
   Ref object_ref;
@@ -87,8 +88,8 @@ std::optional<Refusal> take_from_host(const Call& call, Record& object, unsigned
   return std::nullopt;
 }
 
-CUresult create_user_object(Call& call, CUuserObject* object, void*& data, CUhostFn& destructor,
-                            unsigned references) {
+[[gnu::flatten]] CUresult create_user_object(Call& call, CUuserObject* object, void*& data,
+                                             CUhostFn& destructor, unsigned references) {
   if (destructor == nullptr) return call.proceed();
   const CallSite& created = call.site();
   auto* wrapped = wrap_one_shot(destructor, data, Teardown{});

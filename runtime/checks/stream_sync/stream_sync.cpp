@@ -74,7 +74,8 @@ CUresult enter_capture(Call& call, CUstream stream) {
 }
 
 CUresult wait_for_event(Call& call, CUstream stream, CUevent event) {
-  const bool forks = slow_path::is_on(slow_path::capturing) && would_fork(call.stream(), event);
+  const bool forks = slow_path::is_on(slow_path::capturing) &&
+                     Locked<Captures>()->would_fork(event, key_of(call.stream()));
   return forks ? enter_capture(call, stream) : call.proceed();
 }
 
