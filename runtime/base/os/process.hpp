@@ -2,6 +2,7 @@
 #pragma once
 
 #include <atomic>
+#include <cerrno>
 #include <chrono>
 #include <cstdint>
 #include <functional>
@@ -37,6 +38,7 @@ class KeepLastError {
   void restore() const;
 
  private:
+  int& errno_of_thread_ = errno;  // finding it is a call into the C library
   int errno_value_ = 0;
   [[maybe_unused]] std::uint32_t system_error_ = 0;
 };

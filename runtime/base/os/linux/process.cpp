@@ -77,8 +77,8 @@ void wake_waiters(const std::atomic<std::uint32_t>& variable) {
   syscall(SYS_futex, &variable, FUTEX_WAKE_PRIVATE, INT32_MAX);
 }
 
-void KeepLastError::save() { errno_value_ = errno; }
-void KeepLastError::restore() const { errno = errno_value_; }
+void KeepLastError::save() { errno_value_ = errno_of_thread_; }
+void KeepLastError::restore() const { errno_of_thread_ = errno_value_; }
 
 Undisturbed::Undisturbed() { pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &cancel_state_); }
 Undisturbed::~Undisturbed() { pthread_setcancelstate(cancel_state_, nullptr); }

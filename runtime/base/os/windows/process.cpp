@@ -82,11 +82,11 @@ void pause_for(std::chrono::microseconds duration) {
 
 void KeepLastError::save() {
   system_error_ = GetLastError();
-  errno_value_ = errno;
+  errno_value_ = errno_of_thread_;
 }
 
 void KeepLastError::restore() const {
-  errno = errno_value_;
+  errno_of_thread_ = errno_value_;
   SetLastError(system_error_);
 }
 
