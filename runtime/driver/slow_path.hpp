@@ -47,7 +47,7 @@ inline void set(Flag flag, bool value) {
 
 namespace cuguard {
 
-// Whether this thread is running a host function or a user object's destructor.
+// Whether this thread is running a host function, a stream callback or a user object's destructor.
 inline bool in_callback() { return (slow_path::of_thread & slow_path::inside_callback) != 0; }
 
 }  // namespace cuguard

@@ -32,7 +32,7 @@ struct alignas(128) Activity {
   Activity* next = nullptr;
 
   void end() {
-    // Or the next holder could be taken for this thread, and not be waited for.
+    // With a stale tid, this thread would take the record's next holder for itself, and not wait.
     tid.store(0, std::memory_order_relaxed);
     subject.store(nullptr, std::memory_order_release);
   }

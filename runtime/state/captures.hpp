@@ -62,7 +62,7 @@ struct Capture {
   bool reported = false;
   // Failed for the host, although the driver was kept from knowing.
   bool cancelled = false;
-  // Over for the host, although the driver could not be told without crashing.
+  // The host has ended it, but it stays open in the driver, where ending it now would crash.
   bool withheld = false;
   bool reported_endless = false;
   bool ending_late = false;       // withheld, and a thread is now ending it in the driver

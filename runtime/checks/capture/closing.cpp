@@ -80,7 +80,8 @@ void end_in_driver(Capture& capture, const Death& death, bool should_succeed,
       locked.registry.begin_retirement(*graph, death);
     }
   };
-  // Marking walks the whole graph, which a program that captures into it piece by piece would feel.
+  // This walks the whole graph, which is slow for a program that captures into one graph many
+  // times. So it is skipped before an end that should succeed.
   if (!should_succeed) begin_retirement();
   const std::optional<GraphFate> fate = call_driver();
   const bool freed = fate == GraphFate::freed;

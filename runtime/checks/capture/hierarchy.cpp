@@ -81,8 +81,8 @@ bool try_to_dispose(Ref ref) {
   return ref.alive() == nullptr;
 }
 
-// Where an outer capture forbids the same calls already. Were such a call to invalidate both,
-// neither could be ended without a crash.
+// Begins a nested capture in relaxed mode if an outer capture of this thread forbids the same
+// calls. If one call invalidated both, neither could be ended without a crash.
 void relax_nested_capture(Call& call, CUstream, CUgraph graph) {
   if (!takes_precautions()) return;
   auto& mode = call.argument<CUstreamCaptureMode>(call.index_of(Role::capture_mode));

@@ -90,7 +90,8 @@ void attend(const Steps& steps) {
 [[gnu::flatten]] CUresult create_handle(Call& call, Kind kind, void** out, CUcontext context,
                                         bool may_be_placeholder,
                                         absl::FunctionRef<void(Record&)> initialize) {
-  // A placeholder always takes a quarantined address out of play, but a heap block may not be had.
+  // Creates again while the driver gives a quarantined address. Keeping the object as a placeholder
+  // always makes progress. Taking its heap block can fail, so those tries are counted.
   for (int reservations_left = 4;;) {
     if (const CUresult result = call.proceed(); result != CUDA_SUCCESS) return result;
     void* handle = *out;

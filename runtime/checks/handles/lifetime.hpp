@@ -26,7 +26,8 @@ CUresult destroy_handle(
     Call& call, Kind kind, void* handle,
     absl::FunctionRef<bool(Record&)> may_be_placeholder = [](Record&) { return false; });
 
-// For a record that is not live: whether its address cannot be a newcomer that was never seen.
+// For a dead or retiring record: true if the driver cannot have reused its address for a handle
+// whose creation was not seen.
 bool is_certainly_gone(const Record& record);
 [[gnu::cold, gnu::noinline]] Refusal refusal_of_dead(const Call& call, const Record& record);
 

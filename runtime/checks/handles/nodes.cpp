@@ -83,7 +83,8 @@ void adopt_child(Call& call, CUgraph graph, CUgraphNode node, CUgraph source, bo
     Record* record = child != source ? sight(registry, Kind::graph, child, owner, seen) : nullptr;
     if (original.alive() == nullptr) return;
     if (record != nullptr) copy_user_object_refs(*record, *original.alive());
-    // What became of a moved graph that the node does not show is not documented.
+    // The graph was moved, but the node shows another handle. CUDA does not say whether the
+    // original is still valid, so it is no longer tracked.
     if (moved) registry.forget(*original.alive());
   });
 }

@@ -14,8 +14,9 @@ using Block = std::unique_ptr<void, decltype([](void* block) { std::free(block);
 
 constexpr std::size_t size_of_class(int index) { return 24 + 16 * static_cast<std::size_t>(index); }
 
-// A full cache would pass a freed block on to where other threads can take it. Taking blocks makes
-// room, unless the cache is empty, when glibc fills it: so some are put there first.
+// Frees slots in glibc's per-thread cache, so that the handle's block lands there, out of other
+// threads' reach. A malloc from an empty cache refills it, so the first pass gets blocks, and the
+// second frees them and takes them back.
 class Room {
  public:
   void make(std::size_t size) {
@@ -57,7 +58,8 @@ std::optional<int> Reserver::take_back_from(Classes classes, void* address) {
   return std::nullopt;
 }
 
-// Only this learns a class: with no room made, a request of any size may be cut from the block.
+// Only this sets known_class_, because it first makes room in each class. Otherwise malloc may
+// split the freed block for a request of another size.
 bool Reserver::search(Classes classes, void* address, absl::FunctionRef<bool()> destroy) {
   std::array<Room, size_classes> rooms;
   for (int index = classes.first; index <= classes.last; ++index) {

@@ -12,7 +12,7 @@ void correct(void* value, CUpointer_attribute attribute, const Allocation& alloc
   if (attribute == CU_POINTER_ATTRIBUTE_MEMORY_TYPE) {
     *static_cast<unsigned*>(value) = CU_MEMORYTYPE_DEVICE;
   } else if (attribute == CU_POINTER_ATTRIBUTE_IS_MANAGED) {
-    // The driver has just written a false, and callers disagree on its width.
+    // Callers pass a bool or an int. The driver has just zeroed it, so the first byte suits both.
     *static_cast<bool*>(value) = true;
   } else if (attribute == CU_POINTER_ATTRIBUTE_RANGE_SIZE) {
     *static_cast<std::size_t*>(value) = allocation.size;

@@ -59,8 +59,8 @@ void serve(Mailbox& mailbox) {
   }
 }
 
-// The helper may be dead, or unable to start. On the system where that happens, a handler is an
-// ordinary function that may allocate.
+// For a fault under Windows' loader lock, where the helper thread is dead or cannot start. A
+// Windows exception handler may allocate, so it can decide for itself.
 FaultVerdict decide_without_helper(const Access& access) {
   for (AccessInquiry inquiry(access);; os::pause_for(50us)) {
     if (const std::optional<FaultVerdict> verdict = inquiry.advance()) return *verdict;

@@ -60,7 +60,7 @@ void finish_in_background(const UnfinishedWait& wait) try {
   waits->thread_runs = true;
   waits->queued.splice(waits->queued.end(), entry);
 } catch (const std::exception&) {
-  // Not the stream: when cuguard gives up, the host's cuStreamDestroy reaches the driver.
+  // Only the event: tracking stops now, and the host's cuStreamDestroy goes on to the driver.
   if (wait.event != nullptr) DRIVER(cuEventDestroy_v2)(wait.event);
   throw;
 }

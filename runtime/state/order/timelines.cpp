@@ -3,7 +3,8 @@
 namespace cuguard {
 namespace {
 
-// A program that never synchronizes must not grow without end. The newer ones keep the GPU busy.
+// Bounds the destroyed streams with unproven work, for a program that never synchronizes. Dropping
+// the oldest is safe, because the newer ones still mark the GPU as busy.
 constexpr std::size_t most_destroyed_streams = 1024;
 
 }  // namespace

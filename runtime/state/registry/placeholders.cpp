@@ -18,7 +18,7 @@ void ExpiredPlaceholders::take_from(Shard& shard) {
   shard_ = &shard;
   for (; !shard.expired.empty(); shard.expired.pop_back()) {
     const Placeholder& next = shard.expired.back();
-    // The driver destroys no graph for a callback.
+    // The driver refuses cuGraphDestroy inside a callback, so the rest is left for a later call.
     if (next.kind == Kind::graph && in_callback()) return;
     taken_.push_back(next);
     if (next.kind == Kind::event) ++shard.events_taken;

@@ -46,8 +46,8 @@ class Registry {
   // For a handle whose fate is not known: it and all that it owns pass through from now on.
   void forget(Record& record);
 
-  // For an address that the driver has evidently freed, which finishes any retirement there: its
-  // record, if it must not be reissued.
+  // For an address that the driver has freed or reissued. Finishes any retirement there, and gives
+  // the dead record if the address is quarantined, or else null.
   Record* find_quarantined(Kind kind, const void* freed);
 
   Shard& shard_of(const Record& record) const;

@@ -52,7 +52,8 @@ class Shard {
   // Placeholders that have left the quarantine, for whoever comes next to destroy.
   std::vector<Placeholder> expired;
   void expire_placeholders_in(CUcontext context);
-  // They differ while an expired event is on its way to the driver. The second needs no lock.
+  // Expired placeholder events that were taken for destruction, and those destroyed so far. They
+  // differ while a destroy is in progress. The second needs no lock.
   std::uint64_t events_taken = 0;
   std::atomic<std::uint64_t> events_destroyed{0};
 
