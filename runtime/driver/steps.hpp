@@ -21,6 +21,37 @@
 
 namespace cuguard {
 
+namespace detail {
+
+template <class Result, class... Types>
+std::tuple<std::remove_reference_t<Types>...> parameters_of(Result (*)(Call&, Types...));
+template <auto step>
+using ParametersOf = decltype(parameters_of(step));
+template <auto step>
+using IndexesOf = std::make_index_sequence<std::tuple_size_v<ParametersOf<step>>>;
+
+template <auto step>
+auto run(Call& call) {
+  return [&]<std::size_t... index>(std::index_sequence<index...>) {
+    return step(call, call.argument<std::tuple_element_t<index, ParametersOf<step>>>(index)...);
+  }(IndexesOf<step>{});
+}
+
+template <auto step, class... Types, std::size_t... index>
+constexpr bool fits(std::type_identity<CUresult (*)(Types...)>, std::index_sequence<index...>) {
+  return std::is_same_v<ParametersOf<step>,
+                        std::tuple<std::tuple_element_t<index, std::tuple<Types...>>...>>;
+}
+
+template <auto step, auto... functions>
+bool is_one_of(const EntryPoint& entry) {
+  static_assert((fits<step>(std::type_identity<decltype(functions)>{}, IndexesOf<step>{}) && ...),
+                "a step's parameters must be the entry point's first ones");
+  return ((entry.declaration == &declaration_of<functions>) || ...);
+}
+
+}  // namespace detail
+
 class Steps {
  public:
   using Selector = absl::FunctionRef<bool(const EntryPoint&)>;
@@ -37,11 +68,11 @@ class Steps {
   }
 
   template <auto step, auto... functions>
-  void before(Selector selects = is_one_of<step, functions...>) const {
+  void before(Selector selects = detail::is_one_of<step, functions...>) const {
     add(selects, [](Call& call) {
-      if constexpr (std::is_void_v<decltype(run<step>(call))>) {
-        run<step>(call);
-      } else if (const std::optional<CUresult> result = run<step>(call)) {
+      if constexpr (std::is_void_v<decltype(detail::run<step>(call))>) {
+        detail::run<step>(call);
+      } else if (const std::optional<CUresult> result = detail::run<step>(call)) {
         return *result;
       }
       return call.proceed();
@@ -49,48 +80,20 @@ class Steps {
   }
 
   template <auto step, auto... functions>
-  void after(Selector selects = is_one_of<step, functions...>) const {
+  void after(Selector selects = detail::is_one_of<step, functions...>) const {
     add(selects, [](Call& call) {
       const CUresult result = call.proceed();
-      if (result == CUDA_SUCCESS) run<step>(call);
+      if (result == CUDA_SUCCESS) detail::run<step>(call);
       return result;
     });
   }
 
   template <auto step, auto... functions>
-  void around(Selector selects = is_one_of<step, functions...>) const {
-    add(selects, run<step>);
+  void around(Selector selects = detail::is_one_of<step, functions...>) const {
+    add(selects, detail::run<step>);
   }
 
  private:
-  template <class Result, class... Types>
-  static std::tuple<std::remove_reference_t<Types>...> parameters_of(Result (*)(Call&, Types...));
-  template <auto step>
-  using ParametersOf = decltype(parameters_of(step));
-  template <auto step>
-  using IndexesOf = std::make_index_sequence<std::tuple_size_v<ParametersOf<step>>>;
-
-  template <auto step>
-  static auto run(Call& call) {
-    return [&]<std::size_t... index>(std::index_sequence<index...>) {
-      return step(call, call.argument<std::tuple_element_t<index, ParametersOf<step>>>(index)...);
-    }(IndexesOf<step>{});
-  }
-
-  template <auto step, class... Types, std::size_t... index>
-  static constexpr bool fits(std::type_identity<CUresult (*)(Types...)>,
-                             std::index_sequence<index...>) {
-    return std::is_same_v<ParametersOf<step>,
-                          std::tuple<std::tuple_element_t<index, std::tuple<Types...>>...>>;
-  }
-
-  template <auto step, auto... functions>
-  static bool is_one_of(const EntryPoint& entry) {
-    static_assert((fits<step>(std::type_identity<decltype(functions)>{}, IndexesOf<step>{}) && ...),
-                  "a step's parameters must be the entry point's first ones");
-    return ((entry.declaration == &declaration_of<functions>) || ...);
-  }
-
   void add(Selector selects, CUresult (*step)(Call&)) const {
     for (std::size_t index = 0; index < table_.size(); ++index) {
       if (selects(table_[index])) pipelines_[index].append({when_, step});

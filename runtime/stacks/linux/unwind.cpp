@@ -90,17 +90,19 @@ class Walk {
                            void* walk) {
     const Frame& start = static_cast<Walk*>(walk)->start_;
     const auto returns_to = reinterpret_cast<unw_word_t>(start.return_address);
-    *value = number == program_counter || number == UNW_REG_IP ? returns_to - 1
+    // NOLINTNEXTLINE(misc-redundant-expression): the two are different registers on aarch64
+    const bool is_address = number == program_counter || number == UNW_REG_IP;
+    *value = is_address                ? returns_to - 1
              : number == UNW_REG_SP    ? reinterpret_cast<unw_word_t>(start.caller_stack)
              : number == frame_pointer ? *static_cast<const unw_word_t*>(start.frame_address)
                                        : 0;
     return 0;
   }
 
-  [[gnu::no_sanitize("address", "thread")]] static int read_memory(unw_addr_space_t,
-                                                                   unw_word_t address,
-                                                                   unw_word_t* value, int,
-                                                                   void* self) {
+  [[gnu::no_sanitize_address, gnu::no_sanitize_thread]] static int read_memory(unw_addr_space_t,
+                                                                               unw_word_t address,
+                                                                               unw_word_t* value,
+                                                                               int, void* self) {
     constexpr std::uintptr_t smallest_page = 4096;
     Walk& walk = *static_cast<Walk*>(self);
     if (!walk.module_.contains(reinterpret_cast<void*>(address)) &&
