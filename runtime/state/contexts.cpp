@@ -4,6 +4,7 @@
 #include <fmt/core.h>
 #include <list>
 #include <map>
+#include <tuple>
 
 #include "runtime/driver/own_calls.hpp"
 #include "runtime/state/announcements.hpp"
@@ -14,16 +15,23 @@ namespace {
 
 using Type = Context::Type;
 
-struct Contexts : std::map<CUcontext, Context> {};
+struct Contexts : std::map<CUcontext, Context> {
+  std::uint64_t last_serial = 0;
+};
 
 // These are read without the lock.
 struct ContextCounts {
-  std::atomic<int> ending{0};
+  // Calls that may end a context, by a hash of it. A collision only costs a few placeholders.
+  std::array<std::atomic<int>, 256> ending{};
+  std::atomic<std::uint64_t> forgotten{0};
   // A retain that overlaps the last release brings the context back before its end can be seen.
   std::atomic<std::uint64_t> retains_begun{0};
   std::atomic<std::uint64_t> retains_finished{0};
 };
-constinit std::atomic<std::uint64_t> contexts_forgotten{0};
+
+std::atomic<int>& calls_ending(CUcontext context) {
+  return process_state<ContextCounts>().ending[hash_address(context) >> 56];
+}
 
 void record_context(CUcontext handle, CUdevice device, Type type) {
   int concurrent = 1;
@@ -36,7 +44,7 @@ void record_context(CUcontext handle, CUdevice device, Type type) {
   const Locked<Contexts> contexts;
   Context& context = (*contexts)[handle];
   if (context.handle == nullptr || type == Type::created || type == Type::green) {
-    context = {handle, device, type, limited, emulated};
+    context = {handle, ++contexts->last_serial, device, type, limited, emulated};
   }
   if (type == Type::primary) {
     context.type = type;
@@ -80,12 +88,12 @@ class PossibleEnd {
  public:
   // `certain` says that the call ends the context if it succeeds.
   PossibleEnd(Call& call, const Context& context, bool certain) : call_(call), context_(context) {
-    ++process_state<ContextCounts>().ending;
+    ++calls_ending(context.handle);
     older_handles_ = Registry().handles_of(context.handle);
     destroy_placeholders_in(context.handle);
     context_ending.announce(call, as_end(certain));
   }
-  ~PossibleEnd() { --process_state<ContextCounts>().ending; }
+  ~PossibleEnd() { --calls_ending(context_.handle); }
   PossibleEnd(const PossibleEnd&) = delete;
   PossibleEnd& operator=(const PossibleEnd&) = delete;
 
@@ -96,9 +104,13 @@ class PossibleEnd {
     retire_handles(end);
     const Locked<Contexts> contexts;
     const auto found = contexts->find(context_.handle);
-    if (found == contexts->end() || found->second.type == Type::primary) return;
+    // Another thread may have been given the address for a new context by now.
+    if (found == contexts->end() || found->second.serial != context_.serial) return;
+    Registry registry;
+    for (const Ref& newer : registry.handles_of(context_.handle)) registry.forget(*newer.get());
+    if (found->second.type == Type::primary) return;
     contexts->erase(found);
-    ++contexts_forgotten;
+    ++process_state<ContextCounts>().forgotten;
   }
 
  private:
@@ -113,12 +125,12 @@ class PossibleEnd {
     const Death death = death_by(call_, end.is_green ? with_green_context : "with its context");
     Registry registry;
     for (const Ref& handle : older_handles_) {
-      Record* record = end.is_certain ? handle.alive() : nullptr;
+      Record* record = handle.alive();
       if (record == nullptr) continue;
-      if (record->kind == Kind::stream ? takes_streams : !end.is_green)
-        registry.retire(*record, death);
+      const bool dies =
+          end.is_certain && (record->kind == Kind::stream ? takes_streams : !end.is_green);
+      dies ? registry.retire(*record, death) : registry.forget(*record);
     }
-    for (const Ref& handle : registry.handles_of(context_.handle)) registry.forget(*handle.get());
   }
 
   Call& call_;
@@ -223,15 +235,18 @@ CUresult destroy_green(Call& call, CUgreenCtx handle) {
 }
 
 bool is_known_context(CUcontext handle) {
-  static constinit thread_local std::pair<CUcontext, std::uint64_t> last_known;
-  const std::pair asked(handle, contexts_forgotten.load(std::memory_order_relaxed));
+  // A forked child has counts of its own, and knows none of its parent's contexts.
+  const ContextCounts* counts = &process_state<ContextCounts>();
+  static constinit thread_local std::tuple<CUcontext, const ContextCounts*, std::uint64_t>
+      last_known;
+  const std::tuple asked(handle, counts, counts->forgotten.load(std::memory_order_relaxed));
   if (asked != last_known && find_context(handle)) last_known = asked;
   return handle != nullptr && asked == last_known;
 }
 
 bool has_one_context() { return Locked<Contexts>()->size() <= 1; }
 
-bool some_context_is_ending() { return process_state<ContextCounts>().ending != 0; }
+bool may_be_ending(CUcontext context) { return calls_ending(context) != 0; }
 
 StreamFacts facts_of(CUstream stream) {
   StreamFacts facts;

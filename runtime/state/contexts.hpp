@@ -16,6 +16,7 @@ struct Context {
   enum class Type : std::uint8_t { unknown, primary, created, green };
 
   CUcontext handle = nullptr;
+  std::uint64_t serial = 0;  // never reused, unlike the address
   CUdevice device = 0;
   Type type = Type::unknown;
   bool limited = false;
@@ -28,8 +29,8 @@ std::optional<Context> find_context(CUcontext handle);
 // The same question, which takes no lock for the context that this thread asked about last.
 bool is_known_context(CUcontext handle);
 bool has_one_context();
-// Whether a call that may end a context is in progress, on any thread.
-bool some_context_is_ending();
+// Whether a call that may end the context is in progress, on any thread. Takes no lock.
+bool may_be_ending(CUcontext context);
 
 struct StreamFacts {
   std::uint32_t number = 0;  // 0 for the default streams

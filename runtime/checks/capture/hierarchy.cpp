@@ -98,16 +98,24 @@ void relax_nested_capture(Call& call, CUstream, CUgraph graph) {
 
 std::optional<CUresult> destroy_fragile_graph(Call& call, CUgraph graph) {
   const Death death = death_by(call);
+  std::optional<Refusal> refusal;
   std::optional<Finding> abandonment;
   Ref root;
   {
     CapturesAndRecords locked;
     Record* record = locked.registry.find_live(Kind::graph, graph);
     if (record == nullptr || record->owner != nullptr) return std::nullopt;
-    // Another thread has destroyed it since the handles were checked.
-    if (record->as<GraphState>().disposal_pending) return CUDA_ERROR_INVALID_VALUE;
-    if (!is_fragile(locked, *record) || is_captured_into(locked, *record)) return std::nullopt;
-    if (Capture* inner = capture_below(locked, *record)) {
+    if (record->as<GraphState>().disposal_pending) {
+      refusal = {{Check::double_destroy,
+                  fmt::format("{} on {}, destroyed {} earlier", call.entry.name, record->name(),
+                              time_since(record->death.site)),
+                  "",
+                  {{"destroyed", record->death.site}, {"created", record->created}}},
+                 "destroyed again",
+                 CUDA_ERROR_INVALID_VALUE};
+    } else if (!is_fragile(locked, *record) || is_captured_into(locked, *record)) {
+      return std::nullopt;
+    } else if (Capture* inner = capture_below(locked, *record)) {
       abandonment = {
           .check = Check::capture_abandoned,
           .message = fmt::format("{} was destroyed during {}, which goes into a child of it",
@@ -116,7 +124,7 @@ std::optional<CUresult> destroy_fragile_graph(Call& call, CUgraph graph) {
           .stacks = {{"destroyed", {}}, {"began", inner->began}},
           .protection = "the graph is freed when that capture has ended, and failed"};
     }
-    if (takes_precautions()) {
+    if (!refusal && takes_precautions()) {
       record->as<GraphState>().disposal_pending = true;
       record->death = death;
       root = record->ref();
@@ -126,7 +134,7 @@ std::optional<CUresult> destroy_fragile_graph(Call& call, CUgraph graph) {
     abandonment->stacks[0].site = CallSite::now();
     report(*abandonment);
   }
-  if (root.record == nullptr) return std::nullopt;
+  if (root.record == nullptr) return refuse_if(call, refusal);
   dispose_of(root);
   return CUDA_SUCCESS;
 }

@@ -53,23 +53,12 @@ std::optional<CUresult> refuse_broken_graphs(Call& call) {
   return refuse_if(call, refusal);
 }
 
-// The graph's record lives on while the driver's destroy is put off.
-std::optional<CUresult> refuse_second_destroy(Call& call, CUgraph graph) {
-  std::optional<Refusal> refusal;
-  if (const Registry registry(Kind::graph, graph);
-      Record* record = registry.find_live(Kind::graph, graph)) {
-    if (record->as<GraphState>().disposal_pending) refusal = refusal_of_dead(call, *record);
-  }
-  return refuse_if(call, refusal);
-}
-
 }  // namespace
 
 void validate(const Steps& steps) {
   using namespace slow_path;
   steps.when(may_name_dead_handle).before<refuse_dead_handles>(every_entry_point);
   steps.when(child_capture_failed).before<refuse_broken_graphs>(with_effect<Effect::walk_graph>);
-  steps.when(capturing | child_capture_failed).before<refuse_second_destroy, cuGraphDestroy>();
 }
 
 void distrust_freed_addresses() { sees_every_creation = false; }

@@ -11,8 +11,8 @@ namespace cuguard::handles {
 namespace {
 
 // An event that is a placeholder must be destroyed before its context is.
-bool can_keep_placeholder(Kind kind) {
-  return has_quarantine(kind) && (kind == Kind::graph || !some_context_is_ending());
+bool can_keep_placeholder(Kind kind, CUcontext context) {
+  return has_quarantine(kind) && (kind == Kind::graph || !may_be_ending(context));
 }
 
 // Whether the block of memory that was the handle is now ours.
@@ -101,7 +101,8 @@ void attend(const Steps& steps) {
     {
       Registry registry(kind, handle);
       Record* older = registry.find_quarantined(kind, handle);
-      if (older != nullptr && may_be_placeholder && is_trackable && can_keep_placeholder(kind)) {
+      if (older != nullptr && may_be_placeholder && is_trackable &&
+          can_keep_placeholder(kind, context)) {
         older->state = PlaceholderState{.context = context};
         continue;
       }
@@ -132,7 +133,7 @@ void attend(const Steps& steps) {
       if (is_certainly_gone(*record) && record->death.circumstance == nullptr) {
         refusal = refusal_of_dead(call, *record);
       }
-    } else if (may_be_placeholder(*record) && can_keep_placeholder(kind)) {
+    } else if (may_be_placeholder(*record) && can_keep_placeholder(kind, record->context)) {
       context = record->context;
       registry.retire(*record, death);
       record->state = PlaceholderState{.context = context};

@@ -144,7 +144,7 @@ std::optional<Allocation> emulated_allocation_at(std::uintptr_t address) {
 
 void attend(const Steps& steps) {
   using namespace slow_path;
-  attend_to_healing(steps.when(healing));
+  attend_to_healing(steps.when(limited_device));
   // Memory that the host already holds must go on working after tracking has stopped.
   steps.when(always | tracking_stopped).around<allocate_managed, cuMemAllocManaged>();
   steps.when(limited_device | tracking_stopped).around<attach_memory, cuStreamAttachMemAsync>();

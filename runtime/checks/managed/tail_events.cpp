@@ -40,7 +40,8 @@ void record_tail(CUstream stream) {
 }
 
 void record_tails(Call& call) {
-  if (slow_path::is_on(slow_path::limited_device)) call.for_each_stream(record_tail);
+  if (slow_path::is_on(slow_path::healing) && !is_fully_synchronous(call))
+    call.for_each_stream(record_tail);
 }
 
 }  // namespace

@@ -15,6 +15,10 @@ std::optional<CallSite> unsynchronized_work(CUstream stream);
 Clock proof_for(CUstream stream);
 void prove_done(const Clock& proof);
 
+// Whether the call returns only once its stream is idle: a blocking copy or set that touches
+// managed or host memory.
+bool is_fully_synchronous(const Call& call);
+
 // What goes into such a stream does not run, and so has no place on its timeline.
 bool is_captured(CUstream stream);
 

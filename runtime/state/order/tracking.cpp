@@ -35,29 +35,23 @@ CUresult track_launch(Call& call) {
   return result;
 }
 
-bool involves_host_memory(const Call& call) {
-  bool found = call.entry.parameters.has(Role::host_address);
-  call.for_each_address([&](std::uintptr_t address) {
-    found = found ||
-            driver::memory_type(address).value_or(CU_MEMORYTYPE_DEVICE) != CU_MEMORYTYPE_DEVICE;
-  });
+bool involves_managed_memory(const Call& call) {
+  bool found = false;
+  call.for_each_address(
+      [&](std::uintptr_t address) { found |= Locked<DeviceModel>()->find(address) != nullptr; });
   return found;
 }
 
-// A copy or set is device work only if it touches managed memory. Its blocking form is fully
-// synchronous, and so a proof, if it touches managed or host memory.
+// A copy or set is device work only if it touches managed memory.
 CUresult track_transfer(Call& call) {
-  bool is_managed = false;
-  call.for_each_address([&](std::uintptr_t address) {
-    is_managed |= Locked<DeviceModel>()->find(address) != nullptr;
-  });
+  const bool is_managed = involves_managed_memory(call);
   const bool is_blocking = call.entry.effect == Effect::blocking_transfer;
   const Clock proof = is_blocking ? proof_for(call.stream()) : Clock{};
   std::optional<Submission> submission;
   if (is_managed) submission.emplace();
   const CUresult result = call.proceed();
   if (result != CUDA_SUCCESS) return result;
-  if (is_blocking && (is_managed || involves_host_memory(call))) {
+  if (is_fully_synchronous(call)) {
     prove_done(proof);
   } else {
     add_work(call, call.stream(), is_managed ? Work::device : Work::other);
@@ -121,6 +115,16 @@ void forget_context(Call&, const ContextEnd& end) {
 }
 
 }  // namespace
+
+bool is_fully_synchronous(const Call& call) {
+  if (call.entry.effect != Effect::blocking_transfer) return false;
+  bool found = call.entry.parameters.has(Role::host_address) || involves_managed_memory(call);
+  call.for_each_address([&](std::uintptr_t address) {
+    found = found ||
+            driver::memory_type(address).value_or(CU_MEMORYTYPE_DEVICE) != CU_MEMORYTYPE_DEVICE;
+  });
+  return found;
+}
 
 void track_stream_order(const Steps& all_steps) {
   using enum Effect;

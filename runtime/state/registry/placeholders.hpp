@@ -36,7 +36,7 @@ class ExpiredPlaceholders {
 void settle_retirement(Registry& registry, Ref retiring, bool freed, ExpiredPlaceholders& expired);
 void settle_retirement(Ref retiring, bool freed);
 
-// Call it once some_context_is_ending(), so that no more are made. It also waits for those that
+// Call it once may_be_ending(context), so that no more are made. It also waits for those that
 // other threads are destroying.
 void destroy_placeholders_in(CUcontext context);
 
