@@ -87,27 +87,26 @@ struct StackContext {
     return whole;
   }
 
-  // The key for UnwindCache. It omits the depth, which is CUGUARD_NUM_CALLERS for every lookup.
-  std::uint64_t unwind_key(const os::Frame& hook, std::uint32_t tid) const {
+  // The key for UnwindCache.
+  std::uint64_t unwind_key(const os::Frame& hook, std::size_t depth, std::uint32_t tid) const {
     WordHash key;
     key.add(reinterpret_cast<std::uintptr_t>(hook.return_address),
             reinterpret_cast<std::uintptr_t>(hook.frame_address));
-    key.add(std::uint64_t{tid} << 32 | os::unload_count, python_depth != 0 ? 1 : 0);
+    key.add(std::uint64_t{tid} << 32 | os::unload_count, depth * 2 + (python_depth != 0 ? 1 : 0));
     return key.value();
   }
 };
 
 [[gnu::noinline]] StackId walk(const StackContext& context, std::size_t depth, std::uint32_t tid,
-                               StackUse use, const os::Frame* hook = nullptr,
-                               std::uint64_t unwind_key = 0) {
+                               StackUse use, const os::Frame& hook, std::uint64_t unwind_key = 0) {
   std::array<std::uintptr_t, max_num_callers + 1> native;
   os::UnwindInputs inputs;
   const std::size_t count = os::unwind(std::span(native).first(depth), own_code(),
-                                       boundary_for(context.python_depth), inputs, hook);
+                                       boundary_for(context.python_depth), inputs, &hook);
   native[count] = 0;
   WordHash native_hash;
   for (std::size_t i = 0; i < count; i += 2) native_hash.add(native[i], native[i + 1]);
-  if (unwind_key != 0) native_hashes.insert(unwind_key, *hook, inputs, native_hash.value());
+  if (unwind_key != 0) native_hashes.insert(unwind_key, hook, inputs, native_hash.value());
 
   const WordHash hash = context.with(native_hash.value());
   if (const auto known = process_state<KnownStacks>().find(hash.value())) return known;
@@ -117,14 +116,14 @@ struct StackContext {
                          context.python_depth, use);
 }
 
-[[gnu::noinline, gnu::flatten]] StackId history_stack(std::size_t depth, std::uint32_t tid,
-                                                      const os::Frame& hook) {
+[[gnu::noinline, gnu::flatten]] StackId take_stack(std::size_t depth, std::uint32_t tid,
+                                                   StackUse use, const os::Frame& hook) {
   const StackContext context(depth, tid);
-  std::uint64_t key = context.unwind_key(hook, tid);
+  std::uint64_t key = context.unwind_key(hook, depth, tid);
   const std::uint64_t native_hash = native_hashes.find(key, hook);
   const auto known =
       native_hash != 0 ? process_state<KnownStacks>().find(context.with(native_hash).value()) : 0;
-  return known != 0 ? known : walk(context, depth, tid, StackUse::history, &hook, key);
+  return known != 0 ? known : walk(context, depth, tid, use, hook, key);
 }
 
 // Trims and stores a stack that a fault handler took whole.
@@ -150,13 +149,12 @@ CallSite store_interrupted(std::span<const std::uintptr_t> addresses,
 CallSite CallSite::remember(const os::Frame& hook) {
   const int depth = settings().num_callers;
   const std::uint32_t tid = os::thread_id();
-  return {depth == 0 ? 0 : history_stack(depth, tid, hook), tid};
+  return {depth == 0 ? 0 : take_stack(depth, tid, StackUse::history, hook), tid};
 }
 
-CallSite CallSite::now() {
+[[gnu::noinline]] CallSite CallSite::now() {
   const std::uint32_t tid = os::thread_id();
-  const std::size_t depth = finding_depth();
-  return stamped(walk({depth, tid}, depth, tid, StackUse::finding), tid);
+  return stamped(take_stack(finding_depth(), tid, StackUse::finding, os::this_frame()), tid);
 }
 
 CallSite CallSite::of_function(const void* function) {
