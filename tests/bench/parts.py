@@ -37,7 +37,7 @@ def under_one_percent_slower(name, samples):
 
 def compare_with_other_tools(table, api):
     for label, samples in table.items():
-        for ours, theirs, share in ((NO_STACKS, CUPTI, 0.5), (DEFAULT, SANITIZER, 1)):
+        for ours, theirs, share in ((NO_STACKS, CUPTI, 0.5), (DEFAULT, SANITIZER, 0.5)):
             if ours in samples and theirs in samples:
                 name = f"{ours} adds at most {share:g} of what {theirs} adds, {api}, {label}"
                 yield added_at_most(name, samples[ours], share * samples[theirs].added.median)
