@@ -1,6 +1,6 @@
 // The destructors of C++ thread-locals. The main thread's run after Py_Finalize, and a worker's can
-// overlap it, because Thread.join() returns before they start. All of them run; one is abandoned
-// only at the moment it asks for a GIL that it can no longer have.
+// overlap it, because before 3.13 Thread.join() does not wait for them. All of them run; one is
+// abandoned only at the moment it asks for a GIL that it can no longer have.
 #pragma once
 
 namespace cuguard::callbacks {

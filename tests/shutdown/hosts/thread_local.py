@@ -2,6 +2,7 @@
 # ruff: noqa: F403, F405
 
 import ctypes
+import sys
 import threading
 
 from common import *
@@ -22,9 +23,11 @@ def on_worker(pace):
         else call_record(native.open_latch, STARTED),
         "last": call_record(native.open_latch, ENDED),
     }
-    worker = threading.Thread(target=hold_context, kwargs=steps)
+    worker = threading.Thread(target=hold_context, kwargs=steps, daemon=True)
     worker.start()
-    worker.join()  # returns before the thread's C++ destructors run
+    # From 3.13 a join waits for the thread's C++ destructors, so only a daemon's can be this late.
+    if sys.version_info < (3, 13):
+        worker.join()
     native.wait_for_latch(STARTED)
     schedule("after", [(native.open_latch, GO_ON), (native.wait_for_latch, ENDED)])
     native.open_latch(EXITING)
