@@ -23,6 +23,12 @@ enum class Check {
   callback_stalled,
   teardown_after_shutdown,
   managed_access_while_busy,
+  graph_uses_freed,
+  free_while_in_use,
+  host_buffer_overwritten,
+  device_fault,
+  call_after_fork,
+  call_after_shutdown,
   leak,
 };
 

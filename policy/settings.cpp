@@ -80,6 +80,7 @@ using Names = std::array<std::string_view, count>;
 constexpr Names<10> switch_names{"0",   "1",   "false", "true", "no",
                                  "yes", "off", "on",    "none", "full"};
 constexpr Names<3> on_finding_names{"protect", "report", "abort"};
+constexpr Names<3> memory_check_names{"graphs", "full", "off"};
 constexpr Names<3> managed_fault_names{"explain", "heal", "ignore"};
 constexpr Names<2> format_names{"text", "json"};
 constexpr Names<3> print_level_names{"note", "warning", "error"};
@@ -106,6 +107,9 @@ constexpr std::array specs{
         "CUGUARD_ON_FINDING", "--on-finding", "ACTION", "protect, report or abort",
         "Protect the program, only report and let the driver do what it would, or abort at the "
         "first error"),
+    declare<Choice<&Settings::memory_check, memory_check_names>>(
+        "CUGUARD_MEMORY_CHECK", "--memory-check", "LEVEL", "graphs, full or off",
+        "Follow the memory that graphs name, also that of all queued work, or none"),
     declare<Switch<&Settings::emulate_limited_managed>>(
         "CUGUARD_EMULATE_LIMITED_MANAGED", "--emulate-limited-managed", "", "0 or 1",
         "Make every device behave as one without concurrent managed access"),

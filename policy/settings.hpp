@@ -13,6 +13,7 @@ namespace cuguard {
 
 enum class OnFinding { protect, report, abort };
 enum class ManagedFault { explain, heal, ignore };
+enum class MemoryCheck { graphs, full, off };
 enum class Format { text, json };
 
 inline constexpr int max_num_callers = 128;
@@ -21,6 +22,7 @@ struct Settings {
   int sync_mode = 0;
   std::chrono::duration<double> sync_timeout{30};
   OnFinding on_finding = OnFinding::protect;
+  MemoryCheck memory_check = MemoryCheck::graphs;
   bool emulate_limited_managed = false;
   ManagedFault managed_fault = ManagedFault::explain;
   bool leak_check = false;

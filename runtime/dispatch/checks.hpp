@@ -6,9 +6,12 @@
 
 #include "runtime/checks/callbacks/callbacks.hpp"
 #include "runtime/checks/capture/capture.hpp"
+#include "runtime/checks/device_fault/device_fault.hpp"
 #include "runtime/checks/handles/handles.hpp"
 #include "runtime/checks/leaks/leaks.hpp"
 #include "runtime/checks/managed/managed.hpp"
+#include "runtime/checks/memory/memory.hpp"
+#include "runtime/checks/process/process.hpp"
 #include "runtime/checks/stream_sync/stream_sync.hpp"
 #include "runtime/state/captures.hpp"
 #include "runtime/state/contexts.hpp"
@@ -18,12 +21,15 @@ namespace cuguard {
 
 // clang-format off
 inline constexpr std::array attendants{
+    process::attend,
     handles::validate,
     callbacks::validate,
     stream_sync::attend,
     capture::attend,
     callbacks::attend,
     leaks::attend,
+    device_fault::attend,
+    memory::attend,
     track_captures,
     track_stream_order,
     track_contexts,

@@ -43,6 +43,8 @@ void report_last_findings() {
   set(syncing_streams, settings().sync_mode != 0);
   set(emulating, settings().emulate_limited_managed);
   set(healing, settings().managed_fault == ManagedFault::heal);
+  set(checking_memory, settings().memory_check != MemoryCheck::off);
+  set(checking_memory_fully, settings().memory_check == MemoryCheck::full);
   if ((of_process.fetch_and(~not_started) & not_started) == 0) return;
   process_starting.announce();
   begin_reporting({report_last_findings, calls_by_name});

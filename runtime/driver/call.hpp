@@ -22,7 +22,7 @@ struct Step {
 struct Pipeline {
   slow_path::Flags wanted = 0;  // by any of them
   std::size_t count = 0;
-  std::array<Step, 12> steps{};
+  std::array<Step, 20> steps{};
 
   void append(Step step) {
     steps.at(count++) = step;

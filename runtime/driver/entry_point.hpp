@@ -31,6 +31,7 @@ enum class Effect : std::uint8_t {
   // The rest.
   query_stream,
   query_event,
+  begin_capture,
   end_capture,
   record_context,
   wait_context,

@@ -19,18 +19,24 @@ enum Flag : Flags {
   syncing_streams = 1 << 4,  // the sync mode is not 0
   emulating = 1 << 5,
   healing = 1 << 6,
+  checking_memory = 1 << 7,
+  checking_memory_fully = 1 << 8,
 
   // From what the program has done.
-  capturing = 1 << 7,
-  capture_failed_unseen_by_driver = 1 << 8,
-  child_capture_failed = 1 << 9,
-  limited_device = 1 << 10,
-  ordering_streams = 1 << 11,  // set with limited_device, and in sync mode 1
-  has_callbacks = 1 << 12,
+  capturing = 1 << 9,
+  capture_failed_unseen_by_driver = 1 << 10,
+  child_capture_failed = 1 << 11,
+  limited_device = 1 << 12,
+  ordering_streams = 1 << 13,  // set with limited_device, and in sync mode 1
+  has_callbacks = 1 << 14,
+  graphs_name_things = 1 << 15,
+  graph_names_freed = 1 << 16,
+  holding_memory = 1 << 17,
+  forked = 1 << 18,  // from a process that had used CUDA
 
   // Of one thread, and of one call.
-  inside_callback = 1 << 13,
-  may_name_dead_handle = 1 << 14,
+  inside_callback = 1 << 30,
+  may_name_dead_handle = 1U << 31,
 };
 
 alignas(64) inline constinit std::atomic<Flags> of_process{always | not_started};

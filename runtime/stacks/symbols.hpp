@@ -33,6 +33,19 @@ inline std::string demangle(const char* name) {
   return text ? text.get() : plain;
 }
 
+// "fill" for the mangled name of `void ops::fill<float>(float*)`. A framework's kernel has
+// thousands of characters in its template arguments.
+inline std::string short_name(const char* mangled) {
+  std::string outside;
+  int depth = 0;
+  for (const char letter : demangle(mangled)) {
+    if (letter == '<' || letter == '(') ++depth;
+    if (depth == 0) outside += letter;
+    if (letter == '>' || letter == ')') --depth;
+  }
+  return outside.substr(outside.find_last_of(" :") + 1);
+}
+
 // For one thread at a time. It keeps what it has read of each file, and leaves none open.
 class Symbolizer {
  public:

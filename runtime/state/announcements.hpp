@@ -34,6 +34,15 @@ struct ContextEnd {
 inline constinit Announcement<Call&, const ContextEnd&> context_ending;
 inline constinit Announcement<Call&, const ContextEnd&> context_ended;
 
+// Work was let through although it names something that has gone, so it may fault.
+struct RiskyWork {
+  CUcontext context;
+  std::string
+      description;  // "executable graph #3 was launched after 4 MiB that it names was freed"
+  std::vector<LabelledSite> stacks;
+};
+inline constinit Announcement<const RiskyWork&> risky_work_queued;
+
 // At the first CUDA call, and after the host's exit handlers.
 inline constinit Announcement<> process_starting;
 inline constinit Announcement<> process_ending;

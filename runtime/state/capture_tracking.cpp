@@ -93,8 +93,7 @@ bool is_capturing(CUstream stream) {
 }
 
 void track_captures(const Steps& steps) {
-  steps.after<note_beginning, cuStreamBeginCapture, cuStreamBeginCapture_v2,
-              cuStreamBeginCaptureToGraph, cuStreamBeginRecaptureToGraph>();
+  steps.after<note_beginning>(with_effect<Effect::begin_capture>);
   const Steps capturing = steps.when(slow_path::capturing);
   capturing.after<note_wait, cuStreamWaitEvent>();
   capturing.after<note_record, cuEventRecord, cuEventRecordWithFlags>();

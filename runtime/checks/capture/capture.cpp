@@ -92,8 +92,7 @@ void attend(const Steps& steps) {
   steps.when(slow_path::capturing)
       .before<cancel_nested_captures>(with_effect<Effect::sync_context>);
   steps.when(slow_path::capturing).around<watch_for_invalidation>(every_entry_point);
-  steps.before<prepare_for_capture, cuStreamBeginCapture, cuStreamBeginCapture_v2,
-               cuStreamBeginCaptureToGraph, cuStreamBeginRecaptureToGraph>();
+  steps.before<prepare_for_capture>(with_effect<Effect::begin_capture>);
   attend_to_closing(steps);
   attend_to_cleanup(steps);
   attend_to_hierarchy(steps);

@@ -58,7 +58,8 @@ std::optional<CUresult> refuse_broken_graphs(Call& call) {
 void validate(const Steps& steps) {
   using namespace slow_path;
   steps.when(may_name_dead_handle).before<refuse_dead_handles>(every_entry_point);
-  steps.when(child_capture_failed).before<refuse_broken_graphs>(with_effect<Effect::walk_graph>);
+  steps.when(child_capture_failed)
+      .before<refuse_broken_graphs>(with_effect<Effect::walk_graph, Effect::begin_capture>);
 }
 
 void distrust_freed_addresses() { sees_every_creation = false; }

@@ -19,13 +19,8 @@ using os::FaultVerdict;
 constexpr unsigned most_unexplained_faults = 100;
 
 std::string describe(const Launch& launch) {
-  const char* name = nullptr;
-  if (launch.kernel == nullptr ||
-      (DRIVER(cuFuncGetName)(&name, launch.kernel) != CUDA_SUCCESS &&
-       DRIVER(cuKernelGetName)(&name, reinterpret_cast<CUkernel>(launch.kernel)) != CUDA_SUCCESS)) {
-    return launch.call;
-  }
-  return "kernel " + os::demangle(name);
+  const char* name = launch.kernel != nullptr ? driver::kernel_name(launch.kernel) : nullptr;
+  return name != nullptr ? "kernel " + os::demangle(name) : launch.call;
 }
 
 std::string describe(const os::Fault& fault, const Allocation& allocation) {

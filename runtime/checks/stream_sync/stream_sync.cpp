@@ -161,8 +161,7 @@ CUresult destroy_stream(Call& call, CUstream stream) {
 void attend(const Steps& all_steps) {
   const Steps steps = all_steps.when(slow_path::syncing_streams);
   steps.around<destroy_stream, cuStreamDestroy, cuStreamDestroy_v2>();
-  steps.around<enter_capture, cuStreamBeginCapture, cuStreamBeginCapture_v2,
-               cuStreamBeginCaptureToGraph, cuStreamBeginRecaptureToGraph>();
+  steps.around<enter_capture>(with_effect<Effect::begin_capture>);
   steps.around<wait_for_event, cuStreamWaitEvent>();
   context_ending.subscribe(
       [](Call&, const ContextEnd& end) { cancel_background_waits(end.context); });

@@ -79,6 +79,13 @@ struct PlaceholderState {
   CUcontext context = nullptr;  // of an event
 };
 
+// Hears of one handle's death, with the handle's shard locked. It is then destroyed, as it is
+// without being told when the record is forgotten.
+struct Watcher {
+  virtual ~Watcher() = default;
+  virtual void on_death(const Record&) {}
+};
+
 struct Record {
   void* handle = nullptr;
   std::uint64_t generation = 0;  // unique, and rising within a shard; 0 while unused
@@ -102,6 +109,7 @@ struct Record {
       state;
   std::unique_ptr<UserObjectRefs, DeleteUserObjectRefs>
       user_objects;  // of a graph or an executable graph
+  std::unique_ptr<Watcher> watcher;
 
   Ref ref() { return {this, generation}; }
   template <class State>

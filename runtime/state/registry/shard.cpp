@@ -77,6 +77,8 @@ Record& Shard::add(Kind kind, void* handle) {
 
 void Shard::bury(Record& record, bool quarantined) {
   Dead& dead = dead_[static_cast<std::size_t>(record.kind)];
+  if (record.watcher != nullptr) [[unlikely]]
+    std::exchange(record.watcher, nullptr)->on_death(record);
   record.life = Life::dead;
   record.state = std::monostate{};
   record.user_objects = nullptr;
@@ -107,6 +109,7 @@ void Shard::release(Record& record) {
   }
   record.state = std::monostate{};
   record.user_objects = nullptr;
+  record.watcher = nullptr;
   record.quarantined = false;
   record.generation = 0;
   record.next_in_bucket = std::exchange(unused_, &record);

@@ -1,0 +1,7 @@
+#include "runtime/checks/memory/memory.hpp"
+
+namespace cuguard::memory {
+
+void attend(const Steps&) {}
+
+}  // namespace cuguard::memory

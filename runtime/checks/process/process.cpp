@@ -1,0 +1,7 @@
+#include "runtime/checks/process/process.hpp"
+
+namespace cuguard::process {
+
+void attend(const Steps&) {}
+
+}  // namespace cuguard::process
