@@ -4,6 +4,7 @@
 #include "interpose/signature.hpp"
 #include "runtime/base/os/modules.hpp"
 #include "runtime/dispatch/dispatch.hpp"
+#include "runtime/dispatch/failures.hpp"
 #include "runtime/state/announcements.hpp"
 #include "runtime/state/registry/shards.hpp"
 
@@ -40,9 +41,13 @@ constexpr Binding& binding_of(std::size_t index, std::size_t slot) {
   return bindings[index * hooks_per_entry + slot];
 }
 
+std::size_t index_of(const Binding& binding) {
+  return static_cast<std::size_t>(&binding - bindings.data()) / hooks_per_entry;
+}
+
 [[gnu::always_inline]] inline CUresult enter(const Binding& binding, void* const* arguments,
                                              const os::Frame& hook, slow_path::Flags flags) {
-  const auto index = static_cast<std::size_t>(&binding - bindings.data()) / hooks_per_entry;
+  const std::size_t index = index_of(binding);
   const EntryPoint& entry = entry_points[index];
   if (entry.effect == Effect::lookup) [[unlikely]]
     return get_proc_address(entry, binding.function, arguments);
@@ -76,6 +81,15 @@ struct Hooks<CUresult(Types...)> {
     return enter(binding, addresses.data(), os::this_frame(), flags);
   }
 
+  [[gnu::cold, gnu::noinline]] static CUresult after_failure(Types... arguments,
+                                                             const Binding& binding,
+                                                             CUresult result, const void* caller) {
+    const std::array<void*, sizeof...(Types)> addresses{&arguments...};
+    Call call(entry_points[index_of(binding)], nullptr, addresses.data(), os::this_frame());
+    announce_fast_path_failure(call, result, caller);
+    return result;
+  }
+
   // The fast path takes no lock, allocates nothing and writes nothing.
   template <EntryId id, std::size_t slot>
   [[gnu::flatten]] static CUresult hook(Types... arguments) {
@@ -87,7 +101,10 @@ struct Hooks<CUresult(Types...)> {
     if ((flags & binding.wanted.load(std::memory_order_relaxed)) != 0) [[unlikely]]
       return take_slow_path(arguments..., binding, flags);
     void* function = binding.function.load(std::memory_order_relaxed);
-    return reinterpret_cast<CUresult (*)(Types...)>(function)(arguments...);
+    const CUresult result = reinterpret_cast<CUresult (*)(Types...)>(function)(arguments...);
+    if (is_failure(result)) [[unlikely]]
+      return after_failure(arguments..., binding, result, __builtin_return_address(0));
+    return result;
   }
 
   // A function and not a table of addresses, which every process would pay to relocate.
@@ -146,7 +163,10 @@ bool has_hook(const EntryPoint& entry, const void* function) {
 
 std::vector<os::Redirection> hook_driver(const os::Module& driver) {
   // The loader's lock is held here, so no other thread is.
-  if (pipelines[0].count == 0) build_pipelines(entry_points, pipelines);
+  if (pipelines[0].count == 0) {
+    announce_slow_path_failures(pipelines);
+    build_pipelines(entry_points, pipelines);
+  }
   // A driver that was unloaded has no more use for its hooks, and this one may lie where it did.
   for (auto& [target, wanted] : bindings) {
     if (target == nullptr) continue;

@@ -34,11 +34,19 @@ struct ContextEnd {
 inline constinit Announcement<Call&, const ContextEnd&> context_ending;
 inline constinit Announcement<Call&, const ContextEnd&> context_ended;
 
+// The driver failed a hooked call of the host's, with anything but CUDA_ERROR_NOT_READY. Every step
+// has finished by then, so a listener must not proceed. Calls that cuguard refused are left out.
+inline constinit Announcement<Call&, CUresult> call_failed;
+
+// One line of the driver's log, on the thread and inside the call that it is about. A listener must
+// not call CUDA. Lines about cuguard's own calls are left out.
+inline constinit Announcement<std::string_view> driver_logged;
+
 // Work was let through although it names something that has gone, so it may fault.
 struct RiskyWork {
   CUcontext context;
-  std::string
-      description;  // "executable graph #3 was launched after 4 MiB that it names was freed"
+  // "executable graph #3 was launched after 4 MiB that it names was freed"
+  std::string description;
   std::vector<LabelledSite> stacks;
 };
 inline constinit Announcement<const RiskyWork&> risky_work_queued;

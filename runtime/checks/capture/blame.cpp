@@ -36,27 +36,6 @@ Culprit unseen_culprit(const Call& call) {
           CallSite::now()};
 }
 
-// "Returning 900 (CUDA_ERROR_STREAM_CAPTURE_UNSUPPORTED) from cuMemAlloc_v2"
-void read_driver_log(void*, CUlogLevel, char* message, std::size_t length) try {
-  if (!slow_path::is_on(slow_path::capturing) || Call::in_driver() != nullptr) return;
-  const std::string_view text(message, length);
-  const std::size_t error = text.find("(CUDA_ERROR_STREAM_CAPTURE_");
-  const std::size_t from = text.find(") from ", error);
-  if (driver::in_own_call || from == text.npos || text.find("_INVALIDATED") != text.npos) return;
-  std::string_view name = text.substr(from + 7);
-  name = name.substr(0, name.find_first_of(std::string_view("_ \n\0", 4)));
-  const os::KeepLastError keep;
-  const Culprit culprit{
-      Evidence::failed,
-      fmt::format("{}, which failed with {}", name, text.substr(error + 1, from - error - 1)),
-      CallSite::now()};
-  const Locked<Captures> captures;
-  for (const CapturePtr& capture : captures->all()) {
-    if (capture->unhooked_failure.evidence == Evidence::none) capture->unhooked_failure = culprit;
-  }
-} catch (const std::bad_alloc&) {  // NOLINT(bugprone-empty-catch): the culprit stays unnamed
-}
-
 }  // namespace
 
 void accuse(Capture& capture, Culprit culprit) {
@@ -129,11 +108,22 @@ void report_invalidation(Capture& capture, const CallSite& ended) {
   report(finding);
 }
 
-void listen_to_driver_log() {
-  static constinit std::atomic<bool> listening{false};
-  if (listening.load(std::memory_order_relaxed) || listening.exchange(true)) return;
-  CUlogsCallbackHandle handle = nullptr;
-  DRIVER(cuLogsRegisterCallback)(&read_driver_log, nullptr, &handle);
+// "Returning 900 (CUDA_ERROR_STREAM_CAPTURE_UNSUPPORTED) from cuMemAlloc_v2"
+void read_driver_log(std::string_view text) {
+  if (!slow_path::is_on(slow_path::capturing) || Call::in_driver() != nullptr) return;
+  const std::size_t error = text.find("(CUDA_ERROR_STREAM_CAPTURE_");
+  const std::size_t from = text.find(") from ", error);
+  if (from == text.npos || text.find("_INVALIDATED") != text.npos) return;
+  std::string_view name = text.substr(from + 7);
+  name = name.substr(0, name.find_first_of("_ "));
+  const Culprit culprit{
+      Evidence::failed,
+      fmt::format("{}, which failed with {}", name, text.substr(error + 1, from - error - 1)),
+      CallSite::now()};
+  const Locked<Captures> captures;
+  for (const CapturePtr& capture : captures->all()) {
+    if (capture->unhooked_failure.evidence == Evidence::none) capture->unhooked_failure = culprit;
+  }
 }
 
 }  // namespace cuguard::capture

@@ -20,7 +20,7 @@ void accuse(Capture& capture, Culprit culprit);
 // Once for each capture, and only if it has a culprit. `ended` may be empty.
 void report_invalidation(Capture& capture, const CallSite& ended);
 
-// Lets the driver name a failing call that has no hook. Drivers before CUDA 12.9 cannot.
-void listen_to_driver_log();
+// Lets the driver name a failing call that has no hook. It listens to driver_logged.
+void read_driver_log(std::string_view text);
 
 }  // namespace cuguard::capture

@@ -3,6 +3,8 @@
 #include "runtime/base/word_hash.hpp"
 #include "runtime/checks/capture/blame.hpp"
 #include "runtime/checks/capture/parts.hpp"
+#include "runtime/state/announcements.hpp"
+#include "runtime/state/driver_log.hpp"
 
 namespace cuguard::capture {
 namespace {
@@ -86,6 +88,7 @@ void prepare_for_capture(Call&) { listen_to_driver_log(); }
 }  // namespace
 
 void attend(const Steps& steps) {
+  driver_logged.subscribe(read_driver_log);
   steps.when(slow_path::capture_failed_unseen_by_driver)
       .before<fail_in_failed_capture>(
           [](const EntryPoint& entry) { return takes_place_in_stream(entry.effect); });
