@@ -7,6 +7,7 @@
 #include "context.hpp"
 #include "event.hpp"
 #include "memory.hpp"
+#include "os/os.hpp"
 #include "queue.hpp"
 
 namespace fake {
@@ -16,14 +17,14 @@ constexpr std::size_t chunk_size = std::size_t{1} << 20;
 
 // Queues work that may meet a bad address, which faults the context. After that no work runs.
 template <class Work>
-void submit_to_device(Queue& queue, const Work& work) {
-  queue.submit([&context = queue.context, work] {
+void submit_to_device(Queue& queue, const Work& work, CUresult fault = CUDA_ERROR_ILLEGAL_ADDRESS) {
+  queue.submit([&context = queue.context, work, fault] {
     try {
       if (context.fault != CUDA_SUCCESS || work()) return true;
       poll_soon();
       return false;
-    } catch (const Failure& failure) {
-      context.fault = failure.code;
+    } catch (const Failure&) {
+      context.fault = fault;
       return true;
     }
   });
@@ -37,27 +38,65 @@ void for_each_chunk(std::size_t size, Visit visit) {
   }
 }
 
-bool run_kernel(const KernelCall& call) {
-  const bool spins = call.kernel == Kernel::spin_until;
-  const std::size_t size = sizeof(int) * (spins ? 1 : std::max(call.count, 0));
-  require(size == 0 || allocation_holding(call.pointer, size), CUDA_ERROR_ILLEGAL_ADDRESS);
-  std::vector<unsigned> values(size / sizeof(int));
-  device_read(values.data(), call.pointer, size);
-  if (spins) return values[0] != 0;
+// Arguments that the image does not declare read as 0.
+template <class T>
+T argument_at(const KernelCall& call, std::size_t offset) {
+  T value{};
+  if (offset + sizeof value <= call.arguments.size()) {
+    std::memcpy(&value, &call.arguments[offset], sizeof value);
+  }
+  return value;
+}
+
+bool spin_until(CUdeviceptr flag) {
+  int value = 0;
+  device_read(&value, flag, sizeof value);
+  return value != 0;
+}
+
+bool add_one(CUdeviceptr address, int count) {
+  std::vector<unsigned> values(std::max(count, 0));
+  device_read(values.data(), address, values.size() * sizeof(unsigned));
   for (unsigned& value : values) ++value;
-  device_write(call.pointer, values.data(), size);
+  device_write(address, values.data(), values.size() * sizeof(unsigned));
   return true;
 }
 
-bool run_copy(const CUDA_MEMCPY3D& copy) {
+bool run_kernel(const KernelCall& call) {
+  switch (call.kernel) {
+    case Kernel::add_one:
+      return add_one(argument_at<CUdeviceptr>(call, 0), argument_at<int>(call, 8));
+    case Kernel::add_one_in_struct:
+      return add_one(argument_at<CUdeviceptr>(call, 8), argument_at<int>(call, 0));
+    case Kernel::spin_until:
+      return spin_until(argument_at<CUdeviceptr>(call, 0));
+    default:
+      return true;
+  }
+}
+
+void copy_row(CUdeviceptr to, bool to_pageable, CUdeviceptr from, bool from_pageable,
+              size_t width) {
+  for_each_chunk(width, [&](char* buffer, std::size_t offset, std::size_t size) {
+    if (!from_pageable) {
+      device_read(buffer, from + offset, size);
+    } else if (!os::read_memory(buffer, pointer_to(from + offset), size)) {
+      crash();
+    }
+    if (!to_pageable) {
+      device_write(to + offset, buffer, size);
+    } else if (!os::write_memory(pointer_to(to + offset), buffer, size)) {
+      crash();
+    }
+  });
+}
+
+bool run_copy(const CUDA_MEMCPY3D& copy, const CopyEnd& to, const CopyEnd& from) {
   for (std::size_t layer = 0; layer < copy.Depth; ++layer) {
     for (std::size_t row = 0; row < copy.Height; ++row) {
-      const CUdeviceptr from = source_of(copy) + (layer * copy.srcHeight + row) * copy.srcPitch;
-      const CUdeviceptr to = destination_of(copy) + (layer * copy.dstHeight + row) * copy.dstPitch;
-      for_each_chunk(copy.WidthInBytes, [&](char* buffer, std::size_t offset, std::size_t size) {
-        device_read(buffer, from + offset, size);
-        device_write(to + offset, buffer, size);
-      });
+      copy_row(to.start + (layer * to.height + row) * to.pitch, to.pageable,
+               from.start + (layer * from.height + row) * from.pitch, from.pageable,
+               copy.WidthInBytes);
     }
   }
   return true;
@@ -122,20 +161,19 @@ void perform(Queue& queue, const Action& action) {
   switch (params.type) {
     case CU_GRAPH_NODE_TYPE_KERNEL:
       count_as_device_work(queue);
-      return submit_to_device(queue, [call = action.call] {
-        return call.kernel == Kernel::unknown || run_kernel(call);
-      });
+      if (action.call.kernel == Kernel::unknown) return queue.submit([] { return true; });
+      return submit_to_device(queue, [call = action.call] { return run_kernel(call); });
     case CU_GRAPH_NODE_TYPE_MEMCPY:
-      if (is_managed(source_of(params.memcpy.copyParams)) ||
-          is_managed(destination_of(params.memcpy.copyParams))) {
+      if (is_managed(action.source.start) || is_managed(action.destination.start)) {
         count_as_device_work(queue);
       }
-      return submit_to_device(queue, [copy = params.memcpy.copyParams, staged = action.storage] {
-        return run_copy(copy);
-      });
+      return submit_to_device(
+          queue, [copy = params.memcpy.copyParams, to = action.destination, from = action.source,
+                  staged = action.storage] { return run_copy(copy, to, from); });
     case CU_GRAPH_NODE_TYPE_MEMSET:
       if (is_managed(params.memset.dst)) count_as_device_work(queue);
-      return submit_to_device(queue, [set = params.memset] { return run_set(set); });
+      return submit_to_device(
+          queue, [set = params.memset] { return run_set(set); }, CUDA_ERROR_LAUNCH_FAILED);
     case CU_GRAPH_NODE_TYPE_BATCH_MEM_OP:
       for (const auto& operation : action.memory_operations) {
         submit_to_device(queue, [operation] { return run_memory_operation(operation); });
@@ -167,8 +205,7 @@ Action host_action(CUhostFn function, void* data) {
 }
 
 Action event_action(CUgraphNodeType type, CUevent event) {
-  event_of(event);
-  Action action{.params = {.type = type}};
+  Action action{.params = {.type = type}, .needs = {event_of(event).lifeline.token}};
   action.params.eventRecord.event = event;  // A wait's parameters have the same layout.
   return action;
 }

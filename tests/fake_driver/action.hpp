@@ -5,25 +5,38 @@
 #include <vector>
 
 #include "cuda_abi.hpp"
+#include "ptx.hpp"
 
 namespace fake {
 
 struct Queue;
 
 // The kernels that really run. Any other does nothing.
-enum class Kernel { unknown, add_one, spin_until };
+enum class Kernel { unknown, add_one, add_one_in_struct, spin_until };
 
 struct KernelCall {
   Kernel kernel = Kernel::unknown;
-  CUdeviceptr pointer = 0;
-  int count = 0;
+  std::vector<Parameter> parameters;
+  std::vector<char> arguments;  // laid out as the parameters say
+  bool packed = false;          // they were given in `extra`
+};
+
+// One end of a copy. The host copies pageable memory, which the device cannot reach.
+struct CopyEnd {
+  CUdeviceptr start = 0;
+  std::size_t pitch = 0;
+  std::size_t height = 0;
+  bool pageable = false;
 };
 
 struct Action {
   CUgraphNodeParams params{};  // holds no pointer into the caller's arguments
   KernelCall call;
+  CopyEnd source, destination;
   std::vector<CUstreamBatchMemOpParams> memory_operations;
   std::shared_ptr<void> storage;  // memory that must last as long as the action
+  // The code, events and page-locked memory that the real driver follows pointers to at a launch.
+  std::vector<std::weak_ptr<void>> needs;
 };
 
 // Each of these checks what it is given.
@@ -37,9 +50,5 @@ Action allocation_action(const CUDA_MEM_ALLOC_NODE_PARAMS_v2& params);
 Action free_action(CUdeviceptr address);
 
 void perform(Queue& queue, const Action& action);
-
-// The two ends of a copy. Both throw for an array.
-CUdeviceptr source_of(const CUDA_MEMCPY3D& copy);
-CUdeviceptr destination_of(const CUDA_MEMCPY3D& copy);
 
 }  // namespace fake

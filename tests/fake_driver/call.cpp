@@ -1,9 +1,11 @@
 #include "call.hpp"
 
 #include <atomic>
+#include <chrono>
 #include <cstdlib>
 #include <map>
 #include <string>
+#include <thread>
 #include <utility>
 
 #include "api.hpp"
@@ -34,6 +36,17 @@ void admit(const EntryPoint& entry, const Thread& thread) {
   require(entry.rule <= thread.needed, CUDA_ERROR_NOT_PERMITTED);
 }
 
+[[noreturn]] void sleep_for_ever() {
+  for (;;) std::this_thread::sleep_for(std::chrono::hours(1));
+}
+
+// A forked child has none of the driver's threads, and perhaps a lock that one of them held.
+CUresult answer_in_forked_child(std::string_view name) {
+  if (name == "cuStreamDestroy") sleep_for_ever();
+  const bool succeeds = name.starts_with("cuEventRecord") || name == "cuEventDestroy";
+  return succeeds ? CUDA_SUCCESS : CUDA_ERROR_NOT_INITIALIZED;
+}
+
 void log_failure(const Call& call) {
   std::string message = "Returning " + std::to_string(call.status) + " (" +
                         error_name(call.status) + ") from " + std::string(call.entry.symbol);
@@ -57,6 +70,11 @@ void crash() {
   volatile int* volatile nowhere = nullptr;
   *nowhere = 0;
   std::abort();
+}
+
+void hang() {
+  the_lock.unlock();
+  sleep_for_ever();
 }
 
 void wait_on(std::condition_variable& condition) {
@@ -83,8 +101,7 @@ void HostFunction::run_unlocked() const {
 }
 
 CUresult enter(const EntryPoint& entry, void (*run)(void*), void* body) {
-  // A forked child has none of the driver's threads, and perhaps a lock that one of them held.
-  if (forked && entry.rule != Rule::lookup) return CUDA_ERROR_NOT_INITIALIZED;
+  if (forked && entry.rule != Rule::lookup) return answer_in_forked_child(entry.name);
   std::unique_lock held(the_lock, std::defer_lock);
   Thread& thread = thread_state;
   if (entry.rule != Rule::lookup) {

@@ -5,6 +5,7 @@
 #include <array>
 #include <condition_variable>
 #include <cstdint>
+#include <memory>
 #include <mutex>
 #include <string_view>
 #include <type_traits>
@@ -67,6 +68,13 @@ struct Failure {
 [[noreturn]] void fail(CUresult code);
 // Dies as the real driver does when it follows a pointer into freed memory.
 [[noreturn]] void crash();
+// Never returns, as when the real driver waits for a lock in freed memory. Other threads go on.
+[[noreturn]] void hang();
+
+// Lets a graph tell that an object has gone, even once another has its address.
+struct Lifeline {
+  std::shared_ptr<void> token = std::make_shared<char>();
+};
 
 inline void require(bool condition, CUresult code = CUDA_ERROR_INVALID_VALUE) {
   if (!condition) fail(code);

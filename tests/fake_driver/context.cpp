@@ -2,6 +2,7 @@
 
 #include "api.hpp"
 #include "capture.hpp"
+#include "memory.hpp"
 #include "queue.hpp"
 #include "stream.hpp"
 
@@ -38,6 +39,7 @@ void deactivate(Context& context) {
   destroy_events_of(context);
   destroy_execs_of(context);
   destroy_modules_of(context);
+  destroy_arrays_of(context);
   destroy_memory_of(context);
 }
 
@@ -127,8 +129,8 @@ void api::cuCtxCreate_v4(CUcontext* out, CUctxCreateParams*, unsigned flags, CUd
 
 void api::cuCtxDestroy_v2(CUcontext handle) {
   require(handle != nullptr);
-  Context& context = known_context(handle);
-  require(context.active && !context.primary && &context != &primary_of(context.device).context,
+  Context& context = if_active(known_context(handle));
+  require(!context.primary && &context != &primary_of(context.device).context,
           CUDA_ERROR_INVALID_CONTEXT);
   deactivate(context);
   spare_contexts.push_back(&context);
@@ -203,6 +205,7 @@ void api::cuCtxSynchronize_v2(CUcontext handle) {
   Context& context = context_of(handle);
   forbid_during_any_capture(context);
   synchronize(end_of(context), context);
+  trim_pools();
 }
 
 }  // namespace fake

@@ -1,5 +1,5 @@
-// A context owns its streams, events, executable graphs, modules and memory. The record itself is
-// never freed, because threads and queues go on pointing at it.
+// A context owns its streams, events, executable graphs, modules, arrays and memory. The record
+// itself is never freed, because threads and queues go on pointing at it.
 #pragma once
 
 #include <map>
@@ -11,6 +11,7 @@
 
 namespace fake {
 
+struct Array;
 struct Event;
 struct Exec;
 struct Module;
@@ -47,6 +48,7 @@ struct Context {
   std::unordered_set<Event*> events;
   std::unordered_set<Exec*> execs;
   std::unordered_set<Module*> modules;
+  std::unordered_set<Array*> arrays;
 };
 
 constexpr unsigned device_multiprocessors = 132;
@@ -66,6 +68,7 @@ void destroy_streams_of(Context& context);
 void destroy_events_of(Context& context);
 void destroy_execs_of(Context& context);
 void destroy_modules_of(Context& context);
+void destroy_arrays_of(Context& context);
 void destroy_memory_of(Context& context);
 
 }  // namespace fake

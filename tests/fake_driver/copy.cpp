@@ -9,13 +9,12 @@ namespace {
 enum class Form { synchronous, asynchronous };
 
 CUdeviceptr start_of(CUmemorytype type, const void* host, CUdeviceptr device) {
-  require(type != CU_MEMORYTYPE_ARRAY, CUDA_ERROR_NOT_SUPPORTED);
   return type == CU_MEMORYTYPE_HOST ? address_of(host) : device;
 }
 
-std::size_t extent_of(const CUDA_MEMCPY3D& copy, std::size_t pitch, std::size_t height) {
+std::size_t extent_of(const CUDA_MEMCPY3D& copy, const CopyEnd& end) {
   if (copy.WidthInBytes == 0 || copy.Height == 0 || copy.Depth == 0) return 0;
-  return ((copy.Depth - 1) * height + copy.Height - 1) * pitch + copy.WidthInBytes;
+  return ((copy.Depth - 1) * end.height + copy.Height - 1) * end.pitch + copy.WidthInBytes;
 }
 
 void require_range(CUdeviceptr address, std::size_t size, CUmemorytype type) {
@@ -35,14 +34,18 @@ bool is_on_host(CUdeviceptr address) {
 
 // Pageable memory may be reused as soon as the call returns.
 void stage_source(Action& action) {
-  CUDA_MEMCPY3D& copy = action.params.memcpy.copyParams;
-  const char* from = static_cast<const char*>(pointer_to(source_of(copy)));
+  const char* from = static_cast<const char*>(pointer_to(action.source.start));
   const auto staged = std::make_shared<std::vector<char>>(
-      from, from + extent_of(copy, copy.srcPitch, copy.srcHeight));
+      from, from + extent_of(action.params.memcpy.copyParams, action.source));
   action.storage = staged;
-  copy.srcMemoryType = CU_MEMORYTYPE_HOST;
-  copy.srcHost = staged->data();
-  copy.srcXInBytes = copy.srcY = copy.srcZ = 0;
+  action.source.start = address_of(staged->data());
+}
+
+void check_end(Action& action, CopyEnd& end, CUmemorytype type) {
+  require_range(end.start, extent_of(action.params.memcpy.copyParams, end), type);
+  const Allocation* allocation = allocation_holding(end.start);
+  end.pageable = allocation == nullptr;
+  if (allocation && is_on_host(end.start)) action.needs.push_back(allocation->lifeline.token);
 }
 
 void submit_copy(const CUDA_MEMCPY3D& copy, CUstream handle, Form form) {
@@ -50,8 +53,8 @@ void submit_copy(const CUDA_MEMCPY3D& copy, CUstream handle, Form form) {
   if (form == Form::synchronous) uncaptured_queue(handle);
   Action action = copy_action(copy);
   if (stream.capture) return submit(stream, action);
-  const CUdeviceptr from = source_of(copy);
-  const CUdeviceptr to = destination_of(copy);
+  const CUdeviceptr from = action.source.start;
+  const CUdeviceptr to = action.destination.start;
   // Measured: a copy between host buffers blocks in either form, even if both are page-locked.
   const bool waits = form == Form::synchronous
                          ? !is_kind(from, MemoryKind::device) || !is_kind(to, MemoryKind::device)
@@ -90,17 +93,38 @@ CUDA_MEMCPY3D device_copy(CUdeviceptr to, CUdeviceptr from, std::size_t size) {
   return linear_copy(to, CU_MEMORYTYPE_DEVICE, from, CU_MEMORYTYPE_DEVICE, size);
 }
 
-CUDA_MEMCPY3D one_layer(const CUDA_MEMCPY2D& flat) {
-  CUDA_MEMCPY3D copy = linear_copy(start_of(flat.dstMemoryType, flat.dstHost, flat.dstDevice) +
-                                       flat.dstY * flat.dstPitch + flat.dstXInBytes,
-                                   flat.dstMemoryType,
-                                   start_of(flat.srcMemoryType, flat.srcHost, flat.srcDevice) +
-                                       flat.srcY * flat.srcPitch + flat.srcXInBytes,
-                                   flat.srcMemoryType, flat.WidthInBytes);
-  copy.srcPitch = flat.srcPitch;
-  copy.dstPitch = flat.dstPitch;
-  copy.Height = flat.Height;
+CUDA_MEMCPY3D from_array(CUDA_MEMCPY3D copy, CUarray array, std::size_t offset) {
+  copy.srcMemoryType = CU_MEMORYTYPE_ARRAY;
+  copy.srcArray = array;
+  copy.srcXInBytes = offset;
   return copy;
+}
+
+CUDA_MEMCPY3D to_array(CUDA_MEMCPY3D copy, CUarray array, std::size_t offset) {
+  copy.dstMemoryType = CU_MEMORYTYPE_ARRAY;
+  copy.dstArray = array;
+  copy.dstXInBytes = offset;
+  return copy;
+}
+
+CUDA_MEMCPY3D one_layer(const CUDA_MEMCPY2D& flat) {
+  return {.srcXInBytes = flat.srcXInBytes,
+          .srcY = flat.srcY,
+          .srcMemoryType = flat.srcMemoryType,
+          .srcHost = flat.srcHost,
+          .srcDevice = flat.srcDevice,
+          .srcArray = flat.srcArray,
+          .srcPitch = flat.srcPitch,
+          .dstXInBytes = flat.dstXInBytes,
+          .dstY = flat.dstY,
+          .dstMemoryType = flat.dstMemoryType,
+          .dstHost = flat.dstHost,
+          .dstDevice = flat.dstDevice,
+          .dstArray = flat.dstArray,
+          .dstPitch = flat.dstPitch,
+          .WidthInBytes = flat.WidthInBytes,
+          .Height = flat.Height,
+          .Depth = 1};
 }
 
 void submit_set(const CUDA_MEMSET_NODE_PARAMS_v2& set, CUstream handle, Form form) {
@@ -122,23 +146,19 @@ void submit_memory_operation(CUstream handle, CUstreamBatchMemOpType type, CUdev
 
 }  // namespace
 
-CUdeviceptr source_of(const CUDA_MEMCPY3D& copy) {
-  return start_of(copy.srcMemoryType, copy.srcHost, copy.srcDevice) +
-         (copy.srcZ * copy.srcHeight + copy.srcY) * copy.srcPitch + copy.srcXInBytes;
-}
-
-CUdeviceptr destination_of(const CUDA_MEMCPY3D& copy) {
-  return start_of(copy.dstMemoryType, copy.dstHost, copy.dstDevice) +
-         (copy.dstZ * copy.dstHeight + copy.dstY) * copy.dstPitch + copy.dstXInBytes;
-}
-
-Action copy_action(const CUDA_MEMCPY3D& copy) {
-  require_range(source_of(copy), extent_of(copy, copy.srcPitch, copy.srcHeight),
-                copy.srcMemoryType);
-  require_range(destination_of(copy), extent_of(copy, copy.dstPitch, copy.dstHeight),
-                copy.dstMemoryType);
+Action copy_action(const CUDA_MEMCPY3D& given) {
   Action action{.params = {.type = CU_GRAPH_NODE_TYPE_MEMCPY}};
-  action.params.memcpy.copyParams = copy;
+  action.params.memcpy.copyParams = given;
+  const CUDA_MEMCPY3D copy = without_arrays(given);
+  action.source = {start_of(copy.srcMemoryType, copy.srcHost, copy.srcDevice) +
+                       (copy.srcZ * copy.srcHeight + copy.srcY) * copy.srcPitch + copy.srcXInBytes,
+                   copy.srcPitch, copy.srcHeight};
+  action.destination = {start_of(copy.dstMemoryType, copy.dstHost, copy.dstDevice) +
+                            (copy.dstZ * copy.dstHeight + copy.dstY) * copy.dstPitch +
+                            copy.dstXInBytes,
+                        copy.dstPitch, copy.dstHeight};
+  check_end(action, action.source, copy.srcMemoryType);
+  check_end(action, action.destination, copy.dstMemoryType);
   return action;
 }
 
@@ -196,9 +216,28 @@ FAKE_BOTH_FORMS(cuMemcpy2D_v2, cuMemcpy2DAsync_v2, submit_copy, one_layer(requir
                 const CUDA_MEMCPY2D* copy)
 FAKE_BOTH_FORMS(cuMemcpy3D_v2, cuMemcpy3DAsync_v2, submit_copy, required(copy),
                 const CUDA_MEMCPY3D* copy)
+FAKE_BOTH_FORMS(cuMemcpyHtoA_v2, cuMemcpyHtoAAsync_v2, submit_copy,
+                to_array(upload(0, from, size), to, offset), CUarray to, size_t offset,
+                const void* from, size_t size)
+FAKE_BOTH_FORMS(cuMemcpyAtoH_v2, cuMemcpyAtoHAsync_v2, submit_copy,
+                from_array(download(to, 0, size), from, offset), void* to, CUarray from,
+                size_t offset, size_t size)
 FAKE_SETS(8, unsigned char)
 FAKE_SETS(16, unsigned short)
 FAKE_SETS(32, unsigned)
+
+void api::cuMemcpyDtoA_v2(CUarray to, size_t offset, CUdeviceptr from, size_t size) {
+  submit_copy(to_array(device_copy(0, from, size), to, offset), nullptr, Form::synchronous);
+}
+
+void api::cuMemcpyAtoD_v2(CUdeviceptr to, CUarray from, size_t offset, size_t size) {
+  submit_copy(from_array(device_copy(to, 0, size), from, offset), nullptr, Form::synchronous);
+}
+
+void api::cuMemcpyAtoA_v2(CUarray to, size_t to_offset, CUarray from, size_t offset, size_t size) {
+  submit_copy(to_array(from_array(device_copy(0, 0, size), from, offset), to, to_offset), nullptr,
+              Form::synchronous);
+}
 
 void api::cuStreamBatchMemOp_v2(CUstream handle, unsigned count,
                                 CUstreamBatchMemOpParams* operations, unsigned) {

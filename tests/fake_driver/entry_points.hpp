@@ -14,6 +14,11 @@
 #define FAKE_ENTRY_POINTS(X) FAKE_IMPLEMENTED(X) FAKE_UNSUPPORTED(X)
 
 #define FAKE_IMPLEMENTED(X) \
+  FAKE_ONE(X, cuArray3DCreate_v2, 3020, 2, ordinary) \
+  FAKE_ONE(X, cuArray3DGetDescriptor_v2, 3020, 2, ordinary) \
+  FAKE_ONE(X, cuArrayCreate_v2, 3020, 2, ordinary) \
+  FAKE_ONE(X, cuArrayDestroy, 2000, 1, ordinary) \
+  FAKE_ONE(X, cuArrayGetDescriptor_v2, 3020, 2, ordinary) \
   FAKE_ONE(X, cuCheckpointProcessCheckpoint, 12080, 2, ordinary) \
   FAKE_ONE(X, cuCheckpointProcessRestore, 12080, 2, ordinary) \
   FAKE_ONE(X, cuCtxAttach, 2000, 2, ordinary) \
@@ -213,6 +218,8 @@
   FAKE_ONE(X, cuLibraryUnload, 12000, 1, ordinary) \
   FAKE_ONE(X, cuLogsRegisterCallback, 12090, 3, before_init) \
   FAKE_ONE(X, cuLogsUnregisterCallback, 12090, 1, before_init) \
+  FAKE_ONE(X, cuMemAddressFree, 10020, 2, ordinary) \
+  FAKE_ONE(X, cuMemAddressReserve, 10020, 5, ordinary) \
   FAKE_ONE(X, cuMemAdvise, 8000, 4, ordinary) \
   FAKE_ONE(X, cuMemAdvise_v2, 12020, 4, ordinary) \
   FAKE_PTSZ(X, cuMemAllocAsync, 11020, 3, ordinary) \
@@ -221,10 +228,14 @@
   FAKE_ONE(X, cuMemAllocManaged, 6000, 3, ordinary) \
   FAKE_ONE(X, cuMemAllocPitch_v2, 3020, 5, ordinary) \
   FAKE_ONE(X, cuMemAlloc_v2, 3020, 2, ordinary) \
+  FAKE_ONE(X, cuMemCreate, 10020, 4, ordinary) \
   FAKE_PTSZ(X, cuMemFreeAsync, 11020, 2, ordinary) \
   FAKE_ONE(X, cuMemFreeHost, 2000, 1, ordinary) \
   FAKE_ONE(X, cuMemFree_v2, 3020, 1, ordinary) \
+  FAKE_ONE(X, cuMemGetAccess, 10020, 3, ordinary) \
   FAKE_ONE(X, cuMemGetAddressRange_v2, 3020, 3, ordinary) \
+  FAKE_ONE(X, cuMemGetAllocationGranularity, 10020, 3, ordinary) \
+  FAKE_ONE(X, cuMemGetAllocationPropertiesFromHandle, 10020, 2, ordinary) \
   FAKE_ONE(X, cuMemGetDefaultMemPool, 13000, 3, ordinary) \
   FAKE_ONE(X, cuMemGetInfo_v2, 3020, 2, ordinary) \
   FAKE_ONE(X, cuMemGetMemPool, 13000, 3, ordinary) \
@@ -234,6 +245,7 @@
   X(cuMemHostRegister, cuMemHostRegister_v2, 4000, 3, ordinary) \
   FAKE_ONE(X, cuMemHostRegister_v2, 6050, 3, ordinary) \
   FAKE_ONE(X, cuMemHostUnregister, 4000, 1, ordinary) \
+  FAKE_ONE(X, cuMemMap, 10020, 5, ordinary) \
   FAKE_ONE(X, cuMemPoolCreate, 11020, 2, ordinary) \
   FAKE_ONE(X, cuMemPoolDestroy, 11020, 1, ordinary) \
   FAKE_ONE(X, cuMemPoolGetAccess, 11020, 3, ordinary) \
@@ -243,7 +255,11 @@
   FAKE_ONE(X, cuMemPoolTrimTo, 11020, 2, ordinary) \
   FAKE_PTSZ(X, cuMemPrefetchAsync, 8000, 4, ordinary) \
   FAKE_PTSZ(X, cuMemPrefetchAsync_v2, 12020, 5, ordinary) \
+  FAKE_ONE(X, cuMemRelease, 10020, 1, ordinary) \
+  FAKE_ONE(X, cuMemRetainAllocationHandle, 11000, 2, ordinary) \
+  FAKE_ONE(X, cuMemSetAccess, 10020, 4, ordinary) \
   FAKE_ONE(X, cuMemSetMemPool, 13000, 3, ordinary) \
+  FAKE_ONE(X, cuMemUnmap, 10020, 2, ordinary) \
   FAKE_PTDS(X, cuMemcpy, 4000, 3, ordinary) \
   FAKE_PTSZ(X, cuMemcpy2DAsync_v2, 3020, 2, ordinary) \
   X(cuMemcpy2DUnaligned_v2, cuMemcpy2D_v2, 3020, 1, ordinary) \
@@ -252,10 +268,17 @@
   FAKE_PTSZ(X, cuMemcpy3DAsync_v2, 3020, 2, ordinary) \
   FAKE_PTDS(X, cuMemcpy3D_v2, 3020, 1, ordinary) \
   FAKE_PTSZ(X, cuMemcpyAsync, 4000, 4, ordinary) \
+  FAKE_PTDS(X, cuMemcpyAtoA_v2, 3020, 5, ordinary) \
+  FAKE_PTDS(X, cuMemcpyAtoD_v2, 3020, 4, ordinary) \
+  FAKE_PTSZ(X, cuMemcpyAtoHAsync_v2, 3020, 5, ordinary) \
+  FAKE_PTDS(X, cuMemcpyAtoH_v2, 3020, 4, ordinary) \
+  FAKE_PTDS(X, cuMemcpyDtoA_v2, 3020, 4, ordinary) \
   FAKE_PTSZ(X, cuMemcpyDtoDAsync_v2, 3020, 4, ordinary) \
   FAKE_PTDS(X, cuMemcpyDtoD_v2, 3020, 3, ordinary) \
   FAKE_PTSZ(X, cuMemcpyDtoHAsync_v2, 3020, 4, ordinary) \
   FAKE_PTDS(X, cuMemcpyDtoH_v2, 3020, 3, ordinary) \
+  FAKE_PTSZ(X, cuMemcpyHtoAAsync_v2, 3020, 5, ordinary) \
+  FAKE_PTDS(X, cuMemcpyHtoA_v2, 3020, 4, ordinary) \
   FAKE_PTSZ(X, cuMemcpyHtoDAsync_v2, 3020, 4, ordinary) \
   FAKE_PTDS(X, cuMemcpyHtoD_v2, 3020, 3, ordinary) \
   FAKE_PTDS(X, cuMemcpyPeer, 4000, 5, ordinary) \
@@ -272,6 +295,9 @@
   FAKE_PTDS(X, cuMemsetD32_v2, 3020, 3, ordinary) \
   FAKE_PTSZ(X, cuMemsetD8Async, 3020, 4, ordinary) \
   FAKE_PTDS(X, cuMemsetD8_v2, 3020, 3, ordinary) \
+  FAKE_ONE(X, cuMipmappedArrayCreate, 5000, 3, ordinary) \
+  FAKE_ONE(X, cuMipmappedArrayDestroy, 5000, 1, ordinary) \
+  FAKE_ONE(X, cuMipmappedArrayGetLevel, 5000, 3, ordinary) \
   FAKE_ONE(X, cuModuleGetFunction, 2000, 3, ordinary) \
   FAKE_ONE(X, cuModuleGetLoadingMode, 11070, 1, ordinary) \
   FAKE_ONE(X, cuModuleLoad, 2000, 2, ordinary) \

@@ -4,6 +4,7 @@
 #include <random>
 
 #include "api.hpp"
+#include "memory.hpp"
 #include "pool.hpp"
 #include "stream.hpp"
 
@@ -132,6 +133,7 @@ void api::cuEventSynchronize(CUevent handle) {
   const Event& event = uncaptured_event(handle);
   forbid_as_unsafe();
   synchronize(Point(event.point), *event.context);  // A copy: the event may go during the wait.
+  trim_pools();
 }
 
 void api::cuEventElapsedTime_v2(float* out, CUevent start_handle, CUevent end_handle) {

@@ -17,6 +17,7 @@ struct Event {
   std::shared_ptr<std::chrono::steady_clock::time_point> time;
   std::shared_ptr<Capture> capture;  // set when the last record was captured
   Dependencies frontier;
+  Lifeline lifeline;
 };
 
 // Crashes on a dead handle.

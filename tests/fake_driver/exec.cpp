@@ -29,7 +29,7 @@ struct Exec {
   cuuint64_t flags = 0;
   Plan plan;
   Point last_launch;
-  std::shared_ptr<void> alive = std::make_shared<char>();
+  Lifeline lifeline;
 };
 
 namespace {
@@ -129,9 +129,25 @@ std::size_t chosen_child(const CUgraphNodeParams& params) {
   return value != 0 ? 0 : 1;
 }
 
+bool lacks_something(const Action& action) {
+  return std::ranges::any_of(action.needs, &std::weak_ptr<void>::expired);
+}
+
+void crash_if_code_is_unloaded(const Plan& plan) {
+  for (const PlannedNode& planned : plan.nodes) {
+    const Action& action = planned.action;
+    if (action.params.type == CU_GRAPH_NODE_TYPE_KERNEL && lacks_something(action)) crash();
+    for (const Plan& child : planned.children) crash_if_code_is_unloaded(child);
+  }
+}
+
 void run_plan(Queue& queue, const Plan& plan) {
   for (const PlannedNode& planned : plan.nodes) {
     if (!planned.enabled) continue;
+    if (lacks_something(planned.action)) {
+      if (planned.action.params.type == CU_GRAPH_NODE_TYPE_EVENT_RECORD) hang();
+      crash();
+    }
     perform(queue, planned.action);
     const std::size_t child = chosen_child(planned.action.params);
     if (child < planned.children.size()) run_plan(queue, planned.children[child]);
@@ -178,11 +194,12 @@ void api::cuGraphInstantiateWithFlags(CUgraphExec* out, CUgraph handle, unsigned
   Plan plan = plan_of(graph);
   std::unordered_set<Context*> contexts;
   gather_contexts(plan, contexts);
+  crash_if_code_is_unloaded(plan);
   Exec& exec = exec_pool.create();
   exec.contexts = std::move(contexts);
   exec.flags = flags;
   exec.plan = std::move(plan);
-  graph.instance = exec.alive;
+  graph.instance = exec.lifeline.token;
   for (Context* context : exec.contexts) context->execs.insert(&exec);
   *out = exec_pool.handle(exec);
 }

@@ -38,7 +38,8 @@ struct Node {
   Dependencies dependencies;
   Dependencies dependents;
   std::vector<CUgraph> children;
-  std::array<void*, 2> arguments{};  // what the getters hand out as kernelParams
+  std::vector<void*> arguments;  // what the getters hand out as kernelParams or extra
+  std::size_t packed_size = 0;
 };
 
 struct Graph {

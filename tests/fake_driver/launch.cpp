@@ -1,3 +1,4 @@
+#include <algorithm>
 #include <cstring>
 
 #include "api.hpp"
@@ -7,21 +8,27 @@
 namespace fake {
 namespace {
 
-// The buffer that `extra` names, in which the arguments lie one after another.
-const char* packed_arguments(void** extra) {
-  for (; extra && extra[0] != CU_LAUNCH_PARAM_END; extra += 2) {
-    if (extra[0] == CU_LAUNCH_PARAM_BUFFER_POINTER) return static_cast<const char*>(extra[1]);
+void* extra_option(void** extra, void* name) {
+  for (; extra[0] != CU_LAUNCH_PARAM_END; extra += 2) {
+    if (extra[0] == name) return extra[1];
   }
   fail(CUDA_ERROR_INVALID_VALUE);
 }
 
-KernelCall read_arguments(Kernel kernel, void** arguments, void** extra) {
-  KernelCall call{kernel};
-  if (kernel == Kernel::unknown) return call;
-  const char* packed = arguments ? nullptr : packed_arguments(extra);
-  std::memcpy(&call.pointer, arguments ? arguments[0] : packed, sizeof call.pointer);
-  if (kernel == Kernel::add_one) {
-    std::memcpy(&call.count, arguments ? arguments[1] : packed + sizeof call.pointer, sizeof(int));
+KernelCall read_arguments(const Function& function, void** arguments, void** extra) {
+  KernelCall call{function.kernel, function.parameters};
+  if (call.parameters.empty()) return call;
+  require((arguments == nullptr) != (extra == nullptr));
+  call.arguments.resize(call.parameters.back().offset + call.parameters.back().size);
+  call.packed = extra != nullptr;
+  if (call.packed) {
+    const auto* size = static_cast<std::size_t*>(extra_option(extra, CU_LAUNCH_PARAM_BUFFER_SIZE));
+    std::memcpy(call.arguments.data(), extra_option(extra, CU_LAUNCH_PARAM_BUFFER_POINTER),
+                std::min(required(size), call.arguments.size()));
+  } else {
+    for (const auto& [offset, size] : call.parameters) {
+      std::memcpy(&call.arguments[offset], *arguments++, size);
+    }
   }
   return call;
 }
@@ -34,7 +41,8 @@ Action kernel_action(const CUDA_KERNEL_NODE_PARAMS_v3& params) {
       std::uint64_t{params.blockDimX} * params.blockDimY * params.blockDimZ;
   require(threads > 0 && threads <= 1024 && params.gridDimX && params.gridDimY && params.gridDimZ);
   Action action{.params = {.type = CU_GRAPH_NODE_TYPE_KERNEL},
-                .call = read_arguments(function.kernel, params.kernelParams, params.extra)};
+                .call = read_arguments(function, params.kernelParams, params.extra),
+                .needs = {function.lifeline.token}};
   action.params.kernel = params;
   if (Context* owner = function.module->context) action.params.kernel.ctx = owner->handle();
   action.params.kernel.kernelParams = action.params.kernel.extra = nullptr;

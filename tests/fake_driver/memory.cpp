@@ -1,41 +1,27 @@
 #include "memory.hpp"
 
-#include <cstring>
 #include <map>
-#include <new>
+#include <tuple>
 
 #include "api.hpp"
-#include "os/os.hpp"
 #include "stream.hpp"
 
 namespace fake {
 namespace {
 
-constexpr std::size_t device_alignment = 512;
-constexpr std::size_t largest_from_heap = std::size_t{1} << 16;
-
 auto& allocations = *new std::map<CUdeviceptr, Allocation>;
-auto& bytes_in_use = *new std::map<CUdevice, std::size_t>;
+auto& heaps = *new std::map<std::tuple<Context*, CUdevice, MemoryKind>, std::shared_ptr<Heap>>;
+auto& queued_frees = *new std::map<CUdeviceptr, QueueId>;
 
-bool is_from_heap(const Allocation& allocation) {
-  return allocation.kind == MemoryKind::device && allocation.size <= largest_from_heap;
-}
-
-bool is_device_memory(CUdeviceptr address, std::size_t size) {
-  const Allocation* allocation = allocation_holding(address, size);
-  return allocation && allocation->kind == MemoryKind::device;
-}
-
-Context& context_for_unsafe_call() {
-  Context& context = current_context();
-  context.require_no_fault();
-  forbid_as_unsafe();
-  return context;
+const std::shared_ptr<Heap>& heap_of_owner(const Allocation& of) {
+  auto& heap = heaps[{of.context, of.device, of.kind}];
+  if (!heap) heap = std::make_shared<Heap>(of.kind, of.device, false);
+  return heap;
 }
 
 CUdeviceptr allocate_here(MemoryKind kind, std::size_t size, unsigned flags, CUdeviceptr base = 0) {
   Context& owner = context_for_unsafe_call().whole();
-  return allocate({kind, size, owner.device, &owner, flags, nullptr, false, true, base}).base;
+  return allocate({kind, size, owner.device, &owner, flags, base}).base;
 }
 
 void free_when_idle(Allocation& allocation) {
@@ -53,16 +39,19 @@ Allocation& host_allocation(void* pointer) {
 
 }  // namespace
 
+Context& context_for_unsafe_call() {
+  Context& context = current_context();
+  context.require_no_fault();
+  forbid_as_unsafe();
+  return context;
+}
+
 Allocation& allocate(Allocation wanted) {
   require(wanted.size > 0);
-  require(wanted.size <= device_memory - bytes_in_use[wanted.device], CUDA_ERROR_OUT_OF_MEMORY);
-  if (is_from_heap(wanted)) {
-    wanted.base = address_of(operator new(wanted.size, std::align_val_t{device_alignment}));
-  } else if (wanted.kind != MemoryKind::registered) {
-    wanted.base = address_of(os::map_pages(wanted.size));
-    require(wanted.base != 0, CUDA_ERROR_OUT_OF_MEMORY);
+  if (wanted.base == 0) {
+    if (!wanted.heap) wanted.heap = heap_of_owner(wanted);
+    wanted.base = wanted.heap->take(wanted.size);
   }
-  if (wanted.kind == MemoryKind::device) bytes_in_use[wanted.device] += wanted.size;
   if (wanted.kind == MemoryKind::managed) {
     limited::add_memory(pointer_to(wanted.base), wanted.size, wanted.flags);
   }
@@ -70,24 +59,40 @@ Allocation& allocate(Allocation wanted) {
   return allocations[wanted.base] = wanted;
 }
 
-void release(Allocation& allocation) {
-  allocation.in_use = false;
-  if (allocation.reserved) return;
-  void* pointer = pointer_to(allocation.base);
-  if (allocation.kind == MemoryKind::device) bytes_in_use[allocation.device] -= allocation.size;
-  if (allocation.kind == MemoryKind::managed) limited::remove_memory(pointer);
-  if (is_from_heap(allocation)) {
-    operator delete(pointer, std::align_val_t{device_alignment});
-  } else if (allocation.kind != MemoryKind::registered) {
-    os::unmap_pages(pointer, allocation.size);
+// A block whose free is still waiting in this queue is given out again at once.
+Allocation& allocate_in_order(const Queue& queue, Allocation wanted) {
+  for (const auto& [base, freed_in] : queued_frees) {
+    const Allocation& freed = allocations.at(base);
+    if (freed_in != queue.id || freed.heap != wanted.heap ||
+        freed.heap->block_size(freed.size) != freed.heap->block_size(wanted.size)) {
+      continue;
+    }
+    wanted.base = base;
+    queued_frees.erase(wanted.base);
+    break;
   }
-  allocations.erase(CUdeviceptr{allocation.base});
+  return allocate(std::move(wanted));
+}
+
+void release(Allocation& allocation) {
+  const CUdeviceptr base = allocation.base;
+  allocation.in_use = false;
+  queued_frees.erase(base);
+  if (allocation.reserved) return;
+  if (allocation.kind == MemoryKind::managed) limited::remove_memory(pointer_to(base));
+  if (allocation.heap) {
+    allocation.heap->give_back(base, allocation.size);
+  } else {
+    unmap_for_device(base);
+  }
+  allocations.erase(base);
 }
 
 void free_in_order(Queue& queue, CUdeviceptr base) {
   Allocation* allocation = allocation_holding(base);
   if (!allocation) return;
   allocation->in_use = false;
+  if (allocation->pool) queued_frees[base] = queue.id;
   queue.submit([base, id = allocation->id] {
     Allocation* left = allocation_holding(base);
     if (left && left->id == id && !left->in_use) release(*left);
@@ -103,42 +108,33 @@ void destroy_memory_of(Context& context) {
 }
 
 Allocation* allocation_holding(CUdeviceptr address, std::size_t size) {
-  const auto after = allocations.upper_bound(address);
-  if (after == allocations.begin()) return nullptr;
-  Allocation& allocation = std::prev(after)->second;
-  const std::size_t offset = address - allocation.base;
-  return offset < allocation.size && size <= allocation.size - offset ? &allocation : nullptr;
+  const auto found = range_holding(allocations, address);
+  if (found == allocations.end()) return nullptr;
+  const Allocation* last = &found->second;
+  while (size > last->base + last->size - address) {
+    const auto next = allocations.find(last->base + last->size);
+    if (!last->physical || next == allocations.end() || !next->second.physical) return nullptr;
+    last = &next->second;
+  }
+  return &found->second;
+}
+
+bool overlaps_allocation(CUdeviceptr address, std::size_t size) {
+  const auto next = allocations.lower_bound(address);
+  return allocation_holding(address) || (next != allocations.end() && next->first - address < size);
 }
 
 Allocation& freeable_allocation(CUdeviceptr base) {
   Allocation& allocation = required(allocation_holding(base));
   const bool of_host =
       allocation.kind == MemoryKind::pinned || allocation.kind == MemoryKind::registered;
-  require(allocation.base == base && (allocation.pool || !of_host));
+  require(allocation.base == base && !allocation.physical && (allocation.pool || !of_host));
   require(allocation.in_use || allocation.reserved);
   return allocation;
 }
 
-void device_read(void* buffer, CUdeviceptr from, std::size_t size) {
-  if (size == 0) return;
-  if (is_device_memory(from, size)) {
-    std::memcpy(buffer, pointer_to(from), size);
-  } else {
-    require(os::read_memory(buffer, pointer_to(from), size), CUDA_ERROR_ILLEGAL_ADDRESS);
-  }
-}
-
-void device_write(CUdeviceptr to, const void* buffer, std::size_t size) {
-  if (size == 0) return;
-  if (is_device_memory(to, size)) {
-    std::memcpy(pointer_to(to), buffer, size);
-  } else {
-    require(os::write_memory(pointer_to(to), buffer, size), CUDA_ERROR_ILLEGAL_ADDRESS);
-  }
-}
-
 void api::cuMemGetInfo_v2(size_t* free, size_t* total) {
-  put_if_asked(free, device_memory - bytes_in_use[current_context().device]);
+  put_if_asked(free, free_device_memory(current_context().device));
   put_if_asked(total, device_memory);
 }
 
@@ -149,7 +145,7 @@ void api::cuMemAlloc_v2(CUdeviceptr* out, size_t size) {
 
 void api::cuMemAllocPitch_v2(CUdeviceptr* out, size_t* pitch, size_t width, size_t height,
                              unsigned) {
-  required(pitch) = (width + device_alignment - 1) / device_alignment * device_alignment;
+  required(pitch) = round_up(width, block_alignment);
   api::cuMemAlloc_v2(out, *pitch * height);
 }
 
@@ -181,10 +177,10 @@ void api::cuMemFreeHost(void* pointer) {
 void api::cuMemHostRegister_v2(void* pointer, size_t size, unsigned flags) {
   require(pointer != nullptr);
   const CUdeviceptr base = address_of(pointer);
-  const auto next = allocations.lower_bound(base);
-  require(!allocation_holding(base) && (next == allocations.end() || next->first - base >= size),
-          CUDA_ERROR_HOST_MEMORY_ALREADY_REGISTERED);
+  require(!overlaps_allocation(base, size), CUDA_ERROR_HOST_MEMORY_ALREADY_REGISTERED);
+  require(!mapping_holding(base));
   allocate_here(MemoryKind::registered, size, flags, base);
+  map_for_device(base, {size, pointer, true});
 }
 
 void api::cuMemHostUnregister(void* pointer) {

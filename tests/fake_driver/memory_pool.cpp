@@ -1,6 +1,7 @@
-// Stream-ordered allocation. A pool only says what kind of memory to make: it caches nothing.
+// Stream-ordered allocation. A destroyed pool's heap lasts until its last block is freed.
 #include <cstring>
 #include <map>
+#include <set>
 #include <tuple>
 
 #include "api.hpp"
@@ -15,6 +16,7 @@ struct MemoryPool {
   CUmemPoolProps properties{};
   bool is_default = false;
   std::map<CUmemPool_attribute, cuuint64_t> attributes;
+  std::shared_ptr<Heap> heap;
 };
 
 struct PoolsOfLocation {
@@ -23,9 +25,13 @@ struct PoolsOfLocation {
 };
 
 auto& memory_pools = *new Pool<MemoryPool, CUmemoryPool>;
+auto& live_pools = *new std::set<MemoryPool*>;
 auto& location_pools = *new std::map<std::tuple<int, int, int>, PoolsOfLocation>;
 
-MemoryPool& memory_pool(CUmemoryPool handle) { return required(memory_pools.find(handle)); }
+MemoryPool& memory_pool(CUmemoryPool handle) {
+  require(handle != nullptr);
+  return crash_unless(memory_pools.find(handle));
+}
 
 PoolsOfLocation& pools_at(CUmemLocation location, CUmemAllocationType type) {
   PoolsOfLocation& pools = location_pools[{location.type, location.id, type}];
@@ -34,7 +40,7 @@ PoolsOfLocation& pools_at(CUmemLocation location, CUmemAllocationType type) {
     api::cuMemPoolCreate(&pools.by_default, &properties);
     memory_pool(pools.by_default).is_default = true;
   }
-  if (!memory_pools.find(pools.current)) pools.current = pools.by_default;
+  if (!pools.current) pools.current = pools.by_default;
   return pools;
 }
 
@@ -58,6 +64,12 @@ std::size_t size_of(CUmemPool_attribute attribute) {
 }
 
 }  // namespace
+
+void trim_pools() {
+  for (MemoryPool* pool : live_pools) {
+    pool->heap->trim_to(pool->attributes[CU_MEMPOOL_ATTR_RELEASE_THRESHOLD]);
+  }
+}
 
 Action allocation_action(const CUDA_MEM_ALLOC_NODE_PARAMS_v2& params) {
   Allocation& allocation = allocate(allocation_with(params.poolProps, params.bytesize));
@@ -91,9 +103,10 @@ void api::cuMemAllocFromPoolAsync(CUdeviceptr* out, size_t size, CUmemoryPool po
     *out = action.params.alloc.dptr;
   } else {
     forbid_as_unsafe();
-    Allocation& allocation = allocate(allocation_with(properties, size));
-    allocation.pool = pool;
-    *out = allocation.base;
+    Allocation wanted = allocation_with(properties, size);
+    wanted.pool = pool;
+    wanted.heap = memory_pool(pool).heap;
+    *out = allocate_in_order(*stream.queue, std::move(wanted)).base;
   }
 }
 
@@ -119,16 +132,25 @@ void api::cuMemPoolCreate(CUmemoryPool* out, const CUmemPoolProps* properties) {
   if (location.type == CU_MEM_LOCATION_TYPE_DEVICE) require_device(location.id);
   MemoryPool& pool = memory_pools.create();
   pool.properties = *properties;
+  const Allocation sample = allocation_with(*properties, 0);
+  pool.heap = std::make_shared<Heap>(sample.kind, sample.device, true);
+  live_pools.insert(&pool);
   *out = memory_pools.handle(pool);
 }
 
 void api::cuMemPoolDestroy(CUmemoryPool handle) {
   require(!memory_pool(handle).is_default);
   forbid_as_unsafe();
+  for (auto& [location, pools] : location_pools) {
+    if (pools.current == handle) pools.current = nullptr;
+  }
+  live_pools.erase(&memory_pool(handle));
   memory_pools.destroy(memory_pool(handle));
 }
 
-void api::cuMemPoolTrimTo(CUmemoryPool handle, size_t) { memory_pool(handle); }
+void api::cuMemPoolTrimTo(CUmemoryPool handle, size_t size) {
+  memory_pool(handle).heap->trim_to(size);
+}
 
 void api::cuMemPoolSetAttribute(CUmemoryPool handle, CUmemPool_attribute attribute, void* value) {
   require(value != nullptr);

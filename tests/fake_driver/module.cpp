@@ -8,40 +8,62 @@
 #include "context.hpp"
 #include "pool.hpp"
 #include "queue.hpp"
+#include "settings.hpp"
 
 namespace fake {
 namespace {
 
 auto& module_pool = *new Pool<Module, const void*>;
+auto& library_pool = *new Pool<Module, const void*>;
 auto& function_pool = *new Pool<Function, const void*>;
 
 Module& module_of(const void* handle) {
   return required(module_pool.find(handle), CUDA_ERROR_INVALID_HANDLE);
 }
 
+Module& library_of(CUlibrary handle) {
+  require(handle != nullptr, CUDA_ERROR_INVALID_HANDLE);
+  return crash_unless(library_pool.find(handle));
+}
+
+bool is_library(const Module& module) { return !module.context && !module.library; }
+
 void unload(Module& module) {
   if (module.context) module.context->modules.erase(&module);
   if (module.module) unload(*module.module);
   for (const auto& [name, function] : module.functions) function_pool.destroy(*function);
-  module_pool.destroy(module);
+  (is_library(module) ? library_pool : module_pool).destroy(module);
 }
 
 Module& module_of_library(Module& library) {
   if (!library.module) {
     library.module = &module_pool.create();
     library.module->library = &library;
+    library.module->signatures = library.signatures;
   }
   return *library.module;
 }
 
+// The kernel of this name, with the parameters that it has in an image that is not PTX.
+Function built_in(const std::string& name) {
+  if (name == "add_one") return {.kernel = Kernel::add_one, .parameters = {{0, 8}, {8, 4}}};
+  if (name == "add_one_in_struct") {
+    return {.kernel = Kernel::add_one_in_struct, .parameters = {{0, 24}}};
+  }
+  if (name == "spin_until") return {.kernel = Kernel::spin_until, .parameters = {{0, 8}}};
+  return {};
+}
+
 Function& function_named(Module& module, const char* name) {
   require(name != nullptr);
+  require(module.signatures.empty() || module.signatures.contains(name), CUDA_ERROR_NOT_FOUND);
   Function*& function = module.functions[name];
   if (!function) {
-    function = &function_pool.create();
-    *function = {name, Kernel::unknown, &module, {{CU_FUNC_ATTRIBUTE_MAX_THREADS_PER_BLOCK, 1024}}};
-    if (function->name == "add_one") function->kernel = Kernel::add_one;
-    if (function->name == "spin_until") function->kernel = Kernel::spin_until;
+    function = &(function_pool.create() = built_in(name));
+    function->name = name;
+    function->module = &module;
+    function->attributes[CU_FUNC_ATTRIBUTE_MAX_THREADS_PER_BLOCK] = 1024;
+    if (!module.signatures.empty()) function->parameters = module.signatures.at(name);
   }
   return *function;
 }
@@ -49,24 +71,27 @@ Function& function_named(Module& module, const char* name) {
 // The two kinds of handle are not interchangeable outside a launch.
 Function& function_with_kind(const void* handle, bool is_kernel) {
   Function& function = function_of(handle);
-  const bool in_library = !function.module->context && !function.module->library;
-  require(in_library == is_kernel, CUDA_ERROR_INVALID_HANDLE);
+  require(is_library(*function.module) == is_kernel, CUDA_ERROR_INVALID_HANDLE);
   return function;
 }
 
 Function& as_function(CUfunction handle) { return function_with_kind(handle, false); }
 Function& as_kernel(CUkernel handle) { return function_with_kind(handle, true); }
 
-void require_file(const char* path) {
+std::string read_image(const char* path) {
   require(path != nullptr);
-  std::fclose(&required(std::fopen(path, "rb"), CUDA_ERROR_FILE_NOT_FOUND));
+  std::FILE* file = &required(std::fopen(path, "rb"), CUDA_ERROR_FILE_NOT_FOUND);
+  std::string image;
+  for (int byte = 0; (byte = std::fgetc(file)) > 0;) image += static_cast<char>(byte);
+  std::fclose(file);
+  return image;
 }
 
 void describe_parameter(const Function& function, size_t index, size_t* offset, size_t* size) {
-  const bool is_pointer = index == 0 && function.kernel != Kernel::unknown;
-  require(is_pointer || (index == 1 && function.kernel == Kernel::add_one));
-  put_if_asked(offset, is_pointer ? 0 : sizeof(CUdeviceptr));
-  put_if_asked(size, is_pointer ? sizeof(CUdeviceptr) : sizeof(int));
+  require(driver_version() >= 12040, CUDA_ERROR_NOT_SUPPORTED);
+  require(index < function.parameters.size());
+  put_if_asked(offset, function.parameters[index].offset);
+  put_if_asked(size, function.parameters[index].size);
 }
 
 }  // namespace
@@ -84,6 +109,7 @@ void api::cuModuleLoadData(CUmodule* out, const void* image) {
   require(out && image);
   Module& module = module_pool.create();
   module.context = &context;
+  module.signatures = read_signatures(static_cast<const char*>(image));
   context.modules.insert(&module);
   *out = reinterpret_cast<CUmodule>(&module);
 }
@@ -97,8 +123,7 @@ void api::cuModuleLoadFatBinary(CUmodule* out, const void* image) {
 }
 
 void api::cuModuleLoad(CUmodule* out, const char* path) {
-  require_file(path);
-  api::cuModuleLoadData(out, path);
+  api::cuModuleLoadData(out, read_image(path).c_str());
 }
 
 void api::cuModuleUnload(CUmodule handle) {
@@ -119,27 +144,28 @@ void api::cuModuleGetFunction(CUfunction* out, CUmodule handle, const char* name
 void api::cuLibraryLoadData(CUlibrary* out, const void* image, CUjit_option*, void**, unsigned,
                             CUlibraryOption*, void**, unsigned) {
   require(out && image);
-  *out = reinterpret_cast<CUlibrary>(&module_pool.create());
+  Module& library = library_pool.create();
+  library.signatures = read_signatures(static_cast<const char*>(image));
+  *out = reinterpret_cast<CUlibrary>(&library);
 }
 
 void api::cuLibraryLoadFromFile(CUlibrary* out, const char* path, CUjit_option*, void**, unsigned,
                                 CUlibraryOption*, void**, unsigned) {
-  require_file(path);
-  api::cuLibraryLoadData(out, path, nullptr, nullptr, 0, nullptr, nullptr, 0);
+  api::cuLibraryLoadData(out, read_image(path).c_str(), nullptr, nullptr, 0, nullptr, nullptr, 0);
 }
 
 void api::cuLibraryUnload(CUlibrary handle) {
-  Module& library = module_of(handle);
+  Module& library = library_of(handle);
   forbid_as_unsafe();
   unload(library);
 }
 
 void api::cuLibraryGetKernel(CUkernel* out, CUlibrary handle, const char* name) {
-  required(out) = reinterpret_cast<CUkernel>(&function_named(module_of(handle), name));
+  required(out) = reinterpret_cast<CUkernel>(&function_named(library_of(handle), name));
 }
 
 void api::cuLibraryGetModule(CUmodule* out, CUlibrary handle) {
-  required(out) = reinterpret_cast<CUmodule>(&module_of_library(module_of(handle)));
+  required(out) = reinterpret_cast<CUmodule>(&module_of_library(library_of(handle)));
 }
 
 void api::cuKernelGetFunction(CUfunction* out, CUkernel handle) {

@@ -1,4 +1,5 @@
-// Any image loads, and has a kernel of any name. A library is a module that no context owns.
+// PTX has the kernels that it declares, and any other image has a kernel of any name. A library
+// is a module that no context owns.
 #pragma once
 
 #include <map>
@@ -17,12 +18,15 @@ struct Function {
   Kernel kernel = Kernel::unknown;
   Module* module = nullptr;
   std::map<CUfunction_attribute, int> attributes;
+  std::vector<Parameter> parameters;
+  Lifeline lifeline;
 };
 
 struct Module {
   Context* context = nullptr;
   Module* library = nullptr;  // set in a library's module
   Module* module = nullptr;   // set in a library once its module has been asked for
+  Signatures signatures;
   std::map<std::string, Function*> functions;
 };
 

@@ -17,6 +17,22 @@ Graph& graph_to_embed(const CUDA_CHILD_GRAPH_NODE_PARAMS& params, const Graph& p
   return given;
 }
 
+void hand_out_arguments(Node& node, CUDA_KERNEL_NODE_PARAMS_v3& out) {
+  KernelCall& call = node.action.call;
+  node.arguments.clear();
+  if (call.packed) {
+    node.packed_size = call.arguments.size();
+    node.arguments = {CU_LAUNCH_PARAM_BUFFER_POINTER, call.arguments.data(),
+                      CU_LAUNCH_PARAM_BUFFER_SIZE, &node.packed_size, CU_LAUNCH_PARAM_END};
+    out.extra = node.arguments.data();
+  } else if (!call.parameters.empty()) {
+    for (const Parameter& each : call.parameters) {
+      node.arguments.push_back(&call.arguments[each.offset]);
+    }
+    out.kernelParams = node.arguments.data();
+  }
+}
+
 }  // namespace
 
 unsigned condition_value(CUgraphConditionalHandle handle) { return static_cast<unsigned>(handle); }
@@ -102,9 +118,8 @@ void api::cuGraphNodeSetParams(CUgraphNode handle, CUgraphNodeParams* params) {
 void api::cuGraphNodeGetParams(CUgraphNode handle, CUgraphNodeParams* out) {
   Node& node = node_of(handle);
   required(out) = node.action.params;
-  if (node.action.call.kernel != Kernel::unknown) {
-    node.arguments = {&node.action.call.pointer, &node.action.call.count};
-    out->kernel.kernelParams = node.arguments.data();
+  if (node.type() == CU_GRAPH_NODE_TYPE_KERNEL) {
+    hand_out_arguments(node, out->kernel);
   } else if (node.type() == CU_GRAPH_NODE_TYPE_BATCH_MEM_OP) {
     out->memOp.paramArray = node.action.memory_operations.data();
     out->memOp.count = static_cast<unsigned>(node.action.memory_operations.size());

@@ -5,6 +5,7 @@
 #include <unordered_map>
 
 #include "api.hpp"
+#include "memory.hpp"
 #include "settings.hpp"
 
 namespace fake {
@@ -138,6 +139,7 @@ void api::cuStreamSynchronize(CUstream handle) {
   const Stream& stream = uncaptured(handle);
   forbid_as_unsafe();
   synchronize(end_of(*stream.queue), stream.context());
+  trim_pools();
 }
 
 void api::cuStreamAddCallback(CUstream handle, CUstreamCallback callback, void* data,

@@ -6,21 +6,21 @@
 #define FAKE_NO(X, symbol, since, arity) X(symbol, unsupported, since, arity, before_init)
 
 #define FAKE_UNSUPPORTED(X) \
-  FAKE_NO(X, cuArray3DCreate_v2, 3020, 2) FAKE_NO(X, cuArray3DGetDescriptor_v2, 3020, 2) \
-  FAKE_NO(X, cuArrayCreate_v2, 3020, 2) FAKE_NO(X, cuArrayDestroy, 2000, 1) \
-  FAKE_NO(X, cuArrayGetDescriptor_v2, 3020, 2) FAKE_NO(X, cuArrayGetMemoryRequirements, 11060, 3) \
-  FAKE_NO(X, cuArrayGetPlane, 11020, 3) FAKE_NO(X, cuArrayGetSparseProperties, 11010, 2) \
+  \
+  \
+  FAKE_NO(X, cuArrayGetMemoryRequirements, 11060, 3) FAKE_NO(X, cuArrayGetPlane, 11020, 3) \
+  FAKE_NO(X, cuArrayGetSparseProperties, 11010, 2) \
   FAKE_NO(X, cuCheckpointProcessGetRestoreThreadId, 12080, 2) \
   FAKE_NO(X, cuCheckpointProcessGetState, 12080, 2) FAKE_NO(X, cuCheckpointProcessLock, 12080, 2) \
-  FAKE_NO(X, cuCheckpointProcessUnlock, 12080, 2) \
-  FAKE_NO(X, cuCoredumpGetAttribute, 12010, 3) FAKE_NO(X, cuCoredumpGetAttributeGlobal, 12010, 3) \
-  FAKE_NO(X, cuCoredumpSetAttribute, 12010, 3) FAKE_NO(X, cuCoredumpSetAttributeGlobal, 12010, 3) \
-  FAKE_NO(X, cuCtxDisablePeerAccess, 4000, 1) FAKE_NO(X, cuCtxEnablePeerAccess, 4000, 2) \
-  FAKE_NO(X, cuCtxGetCacheConfig, 3020, 1) FAKE_NO(X, cuCtxGetExecAffinity, 11040, 2) \
-  FAKE_NO(X, cuCtxGetSharedMemConfig, 4020, 1) FAKE_NO(X, cuCtxResetPersistingL2Cache, 11000, 0) \
-  FAKE_NO(X, cuCtxSetCacheConfig, 3020, 1) FAKE_NO(X, cuCtxSetSharedMemConfig, 4020, 1) \
-  FAKE_NO(X, cuDestroyExternalMemory, 10000, 1) FAKE_NO(X, cuDestroyExternalSemaphore, 10000, 1) \
-  FAKE_NO(X, cuDeviceGetByPCIBusId, 4010, 2) FAKE_NO(X, cuDeviceGetExecAffinitySupport, 11040, 3) \
+  FAKE_NO(X, cuCheckpointProcessUnlock, 12080, 2) FAKE_NO(X, cuCoredumpGetAttribute, 12010, 3) \
+  FAKE_NO(X, cuCoredumpGetAttributeGlobal, 12010, 3) FAKE_NO(X, cuCoredumpSetAttribute, 12010, 3) \
+  FAKE_NO(X, cuCoredumpSetAttributeGlobal, 12010, 3) FAKE_NO(X, cuCtxDisablePeerAccess, 4000, 1) \
+  FAKE_NO(X, cuCtxEnablePeerAccess, 4000, 2) FAKE_NO(X, cuCtxGetCacheConfig, 3020, 1) \
+  FAKE_NO(X, cuCtxGetExecAffinity, 11040, 2) FAKE_NO(X, cuCtxGetSharedMemConfig, 4020, 1) \
+  FAKE_NO(X, cuCtxResetPersistingL2Cache, 11000, 0) FAKE_NO(X, cuCtxSetCacheConfig, 3020, 1) \
+  FAKE_NO(X, cuCtxSetSharedMemConfig, 4020, 1) FAKE_NO(X, cuDestroyExternalMemory, 10000, 1) \
+  FAKE_NO(X, cuDestroyExternalSemaphore, 10000, 1) FAKE_NO(X, cuDeviceGetByPCIBusId, 4010, 2) \
+  FAKE_NO(X, cuDeviceGetExecAffinitySupport, 11040, 3) \
   FAKE_NO(X, cuDeviceGetGraphMemAttribute, 11040, 3) \
   FAKE_NO(X, cuDeviceGetHostAtomicCapabilities, 13000, 4) FAKE_NO(X, cuDeviceGetLuid, 10000, 3) \
   FAKE_NO(X, cuDeviceGetNvSciSyncAttributes, 10020, 3) \
@@ -65,28 +65,18 @@
   FAKE_NO(X, cuLinkAddFile_v2, 6050, 6) FAKE_NO(X, cuLinkComplete, 5050, 3) \
   FAKE_NO(X, cuLinkCreate_v2, 6050, 4) FAKE_NO(X, cuLinkDestroy, 5050, 1) \
   FAKE_NO(X, cuLogsCurrent, 12090, 2) FAKE_NO(X, cuLogsDumpToFile, 12090, 3) \
-  FAKE_NO(X, cuLogsDumpToMemory, 12090, 4) FAKE_NO(X, cuMemAddressFree, 10020, 2) \
-  FAKE_NO(X, cuMemAddressReserve, 10020, 5) FAKE_NO(X, cuMemBatchDecompressAsync, 12060, 5) \
-  FAKE_NO(X, cuMemCreate, 10020, 4) FAKE_NO(X, cuMemDiscardAndPrefetchBatchAsync, 13000, 8) \
+  FAKE_NO(X, cuLogsDumpToMemory, 12090, 4) FAKE_NO(X, cuMemBatchDecompressAsync, 12060, 5) \
+  FAKE_NO(X, cuMemDiscardAndPrefetchBatchAsync, 13000, 8) \
   FAKE_NO(X, cuMemDiscardBatchAsync, 13000, 5) FAKE_NO(X, cuMemExportToShareableHandle, 10020, 4) \
-  FAKE_NO(X, cuMemGetAccess, 10020, 3) FAKE_NO(X, cuMemGetAllocationGranularity, 10020, 3) \
-  FAKE_NO(X, cuMemGetAllocationPropertiesFromHandle, 10020, 2) \
   FAKE_NO(X, cuMemGetHandleForAddressRange, 11070, 5) \
-  FAKE_NO(X, cuMemImportFromShareableHandle, 10020, 3) FAKE_NO(X, cuMemMap, 10020, 5) \
-  FAKE_NO(X, cuMemMapArrayAsync, 11010, 3) FAKE_NO(X, cuMemPoolExportPointer, 11020, 2) \
+  FAKE_NO(X, cuMemImportFromShareableHandle, 10020, 3) FAKE_NO(X, cuMemMapArrayAsync, 11010, 3) \
+  FAKE_NO(X, cuMemPoolExportPointer, 11020, 2) \
   FAKE_NO(X, cuMemPoolExportToShareableHandle, 11020, 4) \
   FAKE_NO(X, cuMemPoolImportFromShareableHandle, 11020, 4) \
   FAKE_NO(X, cuMemPoolImportPointer, 11020, 3) FAKE_NO(X, cuMemPrefetchBatchAsync, 13000, 8) \
   FAKE_NO(X, cuMemRangeGetAttribute, 8000, 5) FAKE_NO(X, cuMemRangeGetAttributes, 8000, 6) \
-  FAKE_NO(X, cuMemRelease, 10020, 1) FAKE_NO(X, cuMemRetainAllocationHandle, 11000, 2) \
-  FAKE_NO(X, cuMemSetAccess, 10020, 4) FAKE_NO(X, cuMemUnmap, 10020, 2) \
   FAKE_NO(X, cuMemcpy3DBatchAsync_v2, 13000, 4) FAKE_NO(X, cuMemcpy3DPeer, 4000, 1) \
-  FAKE_NO(X, cuMemcpy3DPeerAsync, 4000, 2) FAKE_NO(X, cuMemcpyAtoA_v2, 3020, 5) \
-  FAKE_NO(X, cuMemcpyAtoD_v2, 3020, 4) FAKE_NO(X, cuMemcpyAtoH_v2, 3020, 4) \
-  FAKE_NO(X, cuMemcpyAtoHAsync_v2, 3020, 5) FAKE_NO(X, cuMemcpyBatchAsync_v2, 13000, 8) \
-  FAKE_NO(X, cuMemcpyDtoA_v2, 3020, 4) FAKE_NO(X, cuMemcpyHtoA_v2, 3020, 4) \
-  FAKE_NO(X, cuMemcpyHtoAAsync_v2, 3020, 5) FAKE_NO(X, cuMipmappedArrayCreate, 5000, 3) \
-  FAKE_NO(X, cuMipmappedArrayDestroy, 5000, 1) FAKE_NO(X, cuMipmappedArrayGetLevel, 5000, 3) \
+  FAKE_NO(X, cuMemcpy3DPeerAsync, 4000, 2) FAKE_NO(X, cuMemcpyBatchAsync_v2, 13000, 8) \
   FAKE_NO(X, cuMipmappedArrayGetMemoryRequirements, 11060, 3) \
   FAKE_NO(X, cuMipmappedArrayGetSparseProperties, 11010, 2) \
   FAKE_NO(X, cuModuleEnumerateFunctions, 12040, 3) FAKE_NO(X, cuModuleGetFunctionCount, 12040, 2) \

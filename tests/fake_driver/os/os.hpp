@@ -5,9 +5,12 @@
 
 namespace fake::os {
 
-// Null when there is no room.
-void* map_pages(std::size_t size);
-void unmap_pages(void* pages, std::size_t size);
+// Addresses with no memory behind them. Null when there is no room.
+void* reserve_pages(std::size_t size);
+void release_pages(void* pages, std::size_t size);
+// These work on a part of one reservation. False when there is no memory.
+bool commit_pages(void* pages, std::size_t size);
+void decommit_pages(void* pages, std::size_t size);
 void set_host_access(void* pages, std::size_t size, bool open);
 
 // These reach the process's memory whatever its protection, as a GPU does. False if it is unmapped.

@@ -31,13 +31,21 @@ bool transfer(Direct direct, ThroughFile through_file, void* buffer, void* place
 
 }  // namespace
 
-void* map_pages(std::size_t size) {
-  void* pages = mmap(nullptr, size, PROT_READ | PROT_WRITE,
-                     MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
+void* reserve_pages(std::size_t size) {
+  void* pages = mmap(nullptr, size, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
   return pages == MAP_FAILED ? nullptr : pages;
 }
 
-void unmap_pages(void* pages, std::size_t size) { munmap(pages, size); }
+void release_pages(void* pages, std::size_t size) { munmap(pages, size); }
+
+bool commit_pages(void* pages, std::size_t size) {
+  return mprotect(pages, size, PROT_READ | PROT_WRITE) == 0;
+}
+
+void decommit_pages(void* pages, std::size_t size) {
+  madvise(pages, size, MADV_DONTNEED);
+  mprotect(pages, size, PROT_NONE);
+}
 
 void set_host_access(void* pages, std::size_t size, bool open) {
   mprotect(pages, size, open ? PROT_READ | PROT_WRITE : PROT_NONE);

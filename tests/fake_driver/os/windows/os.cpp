@@ -40,11 +40,17 @@ bool transfer(Call call, void* buffer, void* place, std::size_t size) {
 
 }  // namespace
 
-void* map_pages(std::size_t size) {
-  return VirtualAlloc(nullptr, size, MEM_RESERVE | MEM_COMMIT, PAGE_READWRITE);
+void* reserve_pages(std::size_t size) {
+  return VirtualAlloc(nullptr, size, MEM_RESERVE, PAGE_NOACCESS);
 }
 
-void unmap_pages(void* pages, std::size_t) { VirtualFree(pages, 0, MEM_RELEASE); }
+void release_pages(void* pages, std::size_t) { VirtualFree(pages, 0, MEM_RELEASE); }
+
+bool commit_pages(void* pages, std::size_t size) {
+  return VirtualAlloc(pages, size, MEM_COMMIT, PAGE_READWRITE) != nullptr;
+}
+
+void decommit_pages(void* pages, std::size_t size) { VirtualFree(pages, size, MEM_DECOMMIT); }
 
 void set_host_access(void* pages, std::size_t size, bool open) {
   DWORD before = 0;
