@@ -62,9 +62,14 @@ void judge_ending(Ending expected, const std::string& output, const Run& run, Pr
   }
 }
 
+bool has_label(const std::string& pattern, const std::string& label) {
+  if (!pattern.ends_with('*')) return label == pattern;
+  return label.starts_with(pattern.substr(0, pattern.size() - 1));
+}
+
 bool fits(const Stack& expected, const Json& stack, const Json& finding) {
   const Json& frames = stack.at("frames");
-  return stack.at("label") == expected.label &&
+  return has_label(expected.label, stack.at("label")) &&
          (!expected.other_thread || stack.at("tid") != finding.at("tid")) &&
          std::ranges::any_of(frames, [&](const Json& frame) {
            return contains(frame.value("function", ""), expected.function);
@@ -150,6 +155,9 @@ Problems judge_bare(const Expectation& expected, const Run& run, const Machine& 
       (expected.bare == Ending::crashes || expected.bare == Ending::crashes_or_fails);
   const std::string output = expected.bare == expected.guarded ? expected.output : "";
   if (!misbehaved) judge_ending(expected.bare, output, run, problems);
+  if (!contains(run.output, expected.bare_symptom)) {
+    problems.push_back("expected the symptom '" + expected.bare_symptom + "'");
+  }
   return problems;
 }
 

@@ -61,7 +61,8 @@ Scenario& Scenario::in_self_test(bool included) {
   return *this;
 }
 
-Scenario& Scenario::bare(Ending ending) {
+Scenario& Scenario::bare(Ending ending, const std::string& symptom) {
+  expected.bare_symptom = symptom;
   expected.bare = ending;
   return *this;
 }

@@ -52,7 +52,7 @@ extern const Need cuda_13;
 struct Stack {
   Stack(const char* stack_label, const char* wanted_function = "")
       : label(stack_label), function(wanted_function) {}
-  std::string label;
+  std::string label;     // a final * stands for any ending
   std::string function;  // part of the name of one of its frames
   bool other_thread = false;
 };
@@ -76,6 +76,7 @@ struct Expectation {
   std::vector<std::string> trouble;                // words of the one message that is not a finding
   std::vector<std::pair<std::string, int>> calls;  // counts in the summary
   std::string output;
+  std::string bare_symptom;
 };
 
 struct Scenario {
@@ -90,7 +91,8 @@ struct Scenario {
   // Part of `cuguard doctor --self-test`.
   Scenario& in_self_test(bool included = true);
 
-  Scenario& bare(Ending ending);
+  // The symptom is part of what a bare run prints, such as the text of the check that fails.
+  Scenario& bare(Ending ending, const std::string& symptom = "");
   Scenario& guarded(Ending ending);
   Scenario& reports(const Report& report);
   Scenario& tolerates(const std::string& check);

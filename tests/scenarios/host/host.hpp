@@ -64,7 +64,8 @@ CUevent make_event();
 // Makes `waiter` wait for the work that `source` has now. In a capture this is a fork or a join.
 void wait_for(CUstream waiter, CUstream source);
 
-// The kernels are add_one(int* p, int n), spin_until(volatile int* flag) and do_nothing().
+// The kernels are add_one(int* p, int n), spin_until(volatile int* flag), do_nothing() and
+// add_one_in_struct(struct {int n; int* p; void* unused;}).
 CUmodule load_kernels();
 CUlibrary load_kernel_library();
 // What the CUDA runtime launches: a CUkernel in place of a CUfunction.

@@ -31,6 +31,23 @@ constexpr const char* kernels_ptx = R"(
   ret;
 }
 
+.visible .entry add_one_in_struct(.param .align 8 .b8 job[24]) {
+  .reg .pred %past_end;
+  .reg .b32 %index, %count, %value;
+  .reg .b64 %base, %offset;
+  mov.u32 %index, %tid.x;
+  ld.param.u32 %count, [job];
+  setp.ge.s32 %past_end, %index, %count;
+  @%past_end ret;
+  ld.param.u64 %base, [job+8];
+  mul.wide.u32 %offset, %index, 4;
+  add.s64 %base, %base, %offset;
+  ld.volatile.u32 %value, [%base];
+  add.s32 %value, %value, 1;
+  st.volatile.u32 [%base], %value;
+  ret;
+}
+
 .visible .entry spin_until(.param .u64 flag) {
   .reg .pred %unset;
   .reg .b32 %value;
@@ -75,7 +92,7 @@ CUcontext use_device(int ordinal) {
 
   Supplies fresh;
   CUmodule module = load_kernels();
-  for (const char* name : {"add_one", "spin_until", "do_nothing"}) {
+  for (const char* name : {"add_one", "add_one_in_struct", "spin_until", "do_nothing"}) {
     CHECK(cuModuleGetFunction(&fresh.kernels[name], module, name));
   }
   const std::size_t bytes = Supplies::pinned_count * sizeof(int);

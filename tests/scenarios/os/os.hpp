@@ -44,6 +44,9 @@ void* find_symbol(void* library, const char* name);
 // The name, without its folder, of the file that holds the address.
 std::string module_of(const void* address);
 
+// Zeroed pages, straight from the system.
+void* map_pages(std::size_t bytes);
+void unmap_pages(void* pages, std::size_t bytes);
 // Whether the CPU may read there, found out without a fault.
 bool is_readable(const void* address);
 

@@ -1,4 +1,5 @@
 #include <dlfcn.h>
+#include <sys/mman.h>
 #include <unistd.h>
 
 #include <cerrno>
@@ -28,6 +29,13 @@ std::string module_of(const void* address) {
   const char* slash = std::strrchr(info.dli_fname, '/');
   return slash != nullptr ? slash + 1 : info.dli_fname;
 }
+
+void* map_pages(std::size_t bytes) {
+  void* pages = mmap(nullptr, bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+  return pages != MAP_FAILED ? pages : nullptr;
+}
+
+void unmap_pages(void* pages, std::size_t bytes) { munmap(pages, bytes); }
 
 // The kernel answers EFAULT where the program itself would get a signal.
 bool is_readable(const void* address) {

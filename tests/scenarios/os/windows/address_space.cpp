@@ -38,6 +38,12 @@ std::string module_of(const void* address) {
   return module != nullptr ? file_of(module).filename().string() : "";
 }
 
+void* map_pages(std::size_t bytes) {
+  return VirtualAlloc(nullptr, bytes, MEM_RESERVE | MEM_COMMIT, PAGE_READWRITE);
+}
+
+void unmap_pages(void* pages, std::size_t) { VirtualFree(pages, 0, MEM_RELEASE); }
+
 bool is_readable(const void* address) {
   MEMORY_BASIC_INFORMATION region{};
   return VirtualQuery(address, &region, sizeof region) != 0 && region.State == MEM_COMMIT &&
