@@ -24,7 +24,18 @@ consteval Role role_of() {
   if (is_one_of<Type, CUuserObject>) return Role::user_object;
   if (is_one_of<Type, CUcontext, CUgreenCtx>) return Role::context;
   if (is_one_of<Type, CUgraphExec*>) return Role::executable_out;
-  if (is_one_of<Type, CUfunction>) return Role::function;
+  if (is_one_of<Type, CUlibrary>) return Role::library;
+  if (is_one_of<Type, CUlibrary*>) return Role::library_out;
+  if (is_one_of<Type, CUmemoryPool>) return Role::pool;
+  if (is_one_of<Type, CUmemoryPool*>) return Role::pool_out;
+  if (is_one_of<Type, CUarray>) return Role::array;
+  if (is_one_of<Type, CUarray*>) return Role::array_out;
+  if (is_one_of<Type, CUmipmappedArray>) return Role::mipmapped_array;
+  if (is_one_of<Type, CUmipmappedArray*>) return Role::mipmapped_array_out;
+  if (is_one_of<Type, CUmodule>) return Role::module;
+  if (is_one_of<Type, CUmodule*>) return Role::module_out;
+  if (is_one_of<Type, CUfunction, CUkernel>) return Role::function;
+  if (is_one_of<Type, CUfunction*, CUkernel*>) return Role::function_out;
   if (is_one_of<Type, const CUgraphNode*>) return Role::nodes;
   // A capture's new dependencies are the one input list that is not declared const.
   if (is_one_of<Type, CUgraphNode*>) {
@@ -40,9 +51,13 @@ consteval Role role_of() {
   if (is_one_of<Pointee, CUDA_LAUNCH_PARAMS>) return Role::launch_list;
   if (is_one_of<Pointee, CUgraphNodeParams>) return Role::node_params;
   if (is_one_of<Pointee, CUDA_GRAPH_INSTANTIATE_PARAMS>) return Role::instantiate_params;
-  if (is_one_of<Pointee, CUDA_MEMCPY2D>) return Role::copy_2d;
-  if (is_one_of<Pointee, CUDA_MEMCPY3D>) return Role::copy_3d;
-  if (is_one_of<Pointee, CUDA_MEMCPY3D_PEER>) return Role::copy_3d_peer;
+  if (is_one_of<Type, const CUDA_KERNEL_NODE_PARAMS_v1*, const CUDA_KERNEL_NODE_PARAMS_v2*>) {
+    return Role::kernel_node_params;
+  }
+  if (is_one_of<Type, const CUDA_RESOURCE_DESC*>) return Role::resource_description;
+  if (is_one_of<Type, const CUDA_MEMCPY2D*>) return Role::copy_2d;
+  if (is_one_of<Type, const CUDA_MEMCPY3D*>) return Role::copy_3d;
+  if (is_one_of<Type, const CUDA_MEMCPY3D_PEER*>) return Role::copy_3d_peer;
   if (is_one_of<Pointee, CUDA_MEMCPY3D_BATCH_OP>) return Role::copy_3d_batch;
   return Role::other;
 }

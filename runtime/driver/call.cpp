@@ -14,9 +14,23 @@ constinit thread_local Call* call_in_driver = nullptr;
 using HandleVisitor = absl::FunctionRef<void(Kind, void*)>;
 
 void visit_node_params(const CUgraphNodeParams& params, HandleVisitor visit) {
+  if (params.type == CU_GRAPH_NODE_TYPE_KERNEL) visit(Kind::function, params.kernel.func);
   if (params.type == CU_GRAPH_NODE_TYPE_GRAPH) visit(Kind::graph, params.graph.graph);
   if (params.type == CU_GRAPH_NODE_TYPE_WAIT_EVENT) visit(Kind::event, params.eventWait.event);
   if (params.type == CU_GRAPH_NODE_TYPE_EVENT_RECORD) visit(Kind::event, params.eventRecord.event);
+}
+
+void visit_resource(const CUDA_RESOURCE_DESC& resource, HandleVisitor visit) {
+  if (resource.resType == CU_RESOURCE_TYPE_ARRAY) visit(Kind::array, resource.res.array.hArray);
+  if (resource.resType == CU_RESOURCE_TYPE_MIPMAPPED_ARRAY) {
+    visit(Kind::mipmapped_array, resource.res.mipmap.hMipmappedArray);
+  }
+}
+
+template <class Copy>
+void visit_arrays(const Copy& copy, HandleVisitor visit) {
+  if (copy.srcMemoryType == CU_MEMORYTYPE_ARRAY) visit(Kind::array, copy.srcArray);
+  if (copy.dstMemoryType == CU_MEMORYTYPE_ARRAY) visit(Kind::array, copy.dstArray);
 }
 
 template <class Copy>
@@ -60,13 +74,15 @@ CUcontext Call::context() const {
 
 void Call::for_each_stream(absl::FunctionRef<void(CUstream)> visit) const {
   if (!entry.parameters.has(Role::launch_list)) return visit(stream());
-  for_each_handle([&](Kind, void* listed) { visit(static_cast<CUstream>(listed)); });
+  for_each_handle([&](Kind kind, void* listed) {
+    if (kind == Kind::stream) visit(static_cast<CUstream>(listed));
+  });
 }
 
 void Call::for_each_handle(HandleVisitor visit) const {
   for (std::size_t index = 0; index < entry.parameters.count; ++index) {
     const Role role = entry.parameters.roles[index];
-    if (!holds_handles(role)) continue;
+    if (!holds_handles(role) && role != Role::kernel_node_params) continue;
     void* value = argument<void*>(index);
     if (value == nullptr) continue;
     if (is_handle(role)) {
@@ -78,12 +94,25 @@ void Call::for_each_handle(HandleVisitor visit) const {
       for_each_handle_in(*static_cast<CUlaunchConfig*>(value), visit);
     } else if (role == Role::launch_list) {
       const std::span list(static_cast<CUDA_LAUNCH_PARAMS*>(value), argument<unsigned>(index + 1));
-      for (const CUDA_LAUNCH_PARAMS& launch : list) visit(Kind::stream, launch.hStream);
+      for (const CUDA_LAUNCH_PARAMS& launch : list) {
+        visit(Kind::stream, launch.hStream);
+        visit(Kind::function, launch.function);
+      }
     } else if (role == Role::node_params) {
       // A query's parameters are an output.
       if (entry.effect == Effect::walk_graph) {
         visit_node_params(*static_cast<CUgraphNodeParams*>(value), visit);
       }
+    } else if (role == Role::kernel_node_params) {
+      visit(Kind::function, static_cast<CUDA_KERNEL_NODE_PARAMS_v1*>(value)->func);
+    } else if (role == Role::resource_description) {
+      visit_resource(*static_cast<CUDA_RESOURCE_DESC*>(value), visit);
+    } else if (role == Role::copy_2d) {
+      visit_arrays(*static_cast<CUDA_MEMCPY2D*>(value), visit);
+    } else if (role == Role::copy_3d) {
+      visit_arrays(*static_cast<CUDA_MEMCPY3D*>(value), visit);
+    } else if (role == Role::copy_3d_peer) {
+      visit_arrays(*static_cast<CUDA_MEMCPY3D_PEER*>(value), visit);
     } else {
       const auto& params = *static_cast<CUDA_GRAPH_INSTANTIATE_PARAMS*>(value);
       if ((params.flags & CUDA_GRAPH_INSTANTIATE_FLAG_UPLOAD) != 0) {
@@ -97,7 +126,8 @@ void Call::for_each_address(absl::FunctionRef<void(std::uintptr_t)> visit) const
   const auto roles = std::span(entry.parameters.roles).first(entry.parameters.count);
   for (std::size_t index = 0; index < roles.size(); ++index) {
     const Role role = roles[index];
-    if (role < Role::address || role == Role::other) continue;
+    const bool is_copy = role >= Role::copy_2d && role <= Role::copy_3d_peer;
+    if ((role < Role::address && !is_copy) || role == Role::other) continue;
     const auto value = argument<std::uintptr_t>(index);
     if (value == 0) continue;
     if (role == Role::address || role == Role::host_address) {

@@ -11,6 +11,10 @@ static_assert(CUDA_VERSION >= 13000, "cuguard is built with the headers of CUDA 
 // From cudaEGL.h, cudaGL.h, cudaVDPAU.h and cudaD3D*.h, which need the system's graphics headers.
 extern "C" {
 CUresult cuEventCreateFromEGLSync(CUevent*, void*, unsigned);
+// Its CUeglFrame begins with three arrays, or three addresses.
+CUresult cuGraphicsResourceGetMappedEglFrame(void*, CUgraphicsResource, unsigned, unsigned);
+CUresult cuD3D9ResourceGetMappedArray(CUarray*, void*, unsigned, unsigned);
+CUresult cuD3D10ResourceGetMappedArray(CUarray*, void*, unsigned);
 CUresult cuGLCtxCreate(CUcontext*, unsigned, CUdevice);
 CUresult cuVDPAUCtxCreate(CUcontext*, unsigned, CUdevice, unsigned, void*);
 CUresult cuD3D9CtxCreate(CUcontext*, CUdevice*, unsigned, void*);

@@ -27,6 +27,7 @@ enum class Effect : std::uint8_t {
   sync_stream,
   sync_event,
   sync_context,
+  blocking_destroy,
   may_wait,
   // The rest.
   query_stream,
@@ -36,6 +37,7 @@ enum class Effect : std::uint8_t {
   record_context,
   wait_context,
   create_context,
+  create,  // a module, library, pool or array, as against looking one up
   destroy,
   walk_graph,  // reads or frees its graph's children too
 };
@@ -48,10 +50,33 @@ constexpr bool blocks(Effect effect) {
   return effect >= Effect::blocking_transfer && effect <= Effect::may_wait;
 }
 
-enum class Kind : std::uint8_t { stream, event, graph, node, executable, user_object };
-constexpr std::size_t kind_count = 6;
+constexpr bool destroys(Effect effect) {
+  return effect == Effect::destroy || effect == Effect::blocking_destroy;
+}
 
-// What a parameter is. The first six are handles, in the order of Kind.
+enum class Kind : std::uint8_t {
+  stream,
+  event,
+  graph,
+  node,
+  executable,
+  user_object,
+  library,
+  pool,
+  array,
+  mipmapped_array,
+  // The driver itself returns an error for a dead one of these.
+  module,
+  function,  // a CUfunction or a CUkernel
+  physical,  // a CUmemGenericAllocationHandle
+  context,
+};
+constexpr std::size_t kind_count = 14;
+
+// Whether a dead handle must be kept from the driver, which would crash or take it for another.
+constexpr bool is_refused_when_dead(Kind kind) { return kind < Kind::module; }
+
+// What a parameter is. The first are handles, in the order of Kind.
 enum class Role : std::uint8_t {
   stream,
   event,
@@ -59,12 +84,34 @@ enum class Role : std::uint8_t {
   node,
   executable,
   user_object,
+  library,
+  pool,
+  array,
+  mipmapped_array,
+  module,
+  function,
+  physical,
+  context,
   // These hold handles that the call will use.
   nodes,
   launch_config,
   launch_list,
   node_params,
   instantiate_params,
+  resource_description,
+  copy_2d,
+  copy_3d,
+  copy_3d_peer,
+  // This one holds only a function, so it never takes a call off the fast path.
+  kernel_node_params,
+  // These receive a handle, in the order of Kind.
+  library_out,
+  pool_out,
+  array_out,
+  mipmapped_array_out,
+  module_out,
+  function_out,
+  physical_out,
   // These receive node handles.
   nodes_out,
   node_array_out,
@@ -72,23 +119,18 @@ enum class Role : std::uint8_t {
   executable_out,
   address_out,
   capture_mode,
-  context,
-  function,
   host_node_params,
   size,  // also a count, a pitch or an offset
   sizes,
   address,  // on the device
   addresses,
   host_address,
-  copy_2d,
-  copy_3d,
-  copy_3d_peer,
   copy_3d_batch,
   other,
 };
 
-constexpr bool is_handle(Role role) { return role <= Role::user_object; }
-constexpr bool holds_handles(Role role) { return role <= Role::instantiate_params; }
+constexpr bool is_handle(Role role) { return role <= Role::context; }
+constexpr bool holds_handles(Role role) { return role <= Role::copy_3d_peer; }
 constexpr bool receives_nodes(Role role) {
   return role == Role::nodes_out || role == Role::node_array_out;
 }

@@ -29,6 +29,7 @@ enum Flag : Flags {
   limited_device = 1 << 12,
   ordering_streams = 1 << 13,  // set with limited_device, and in sync mode 1
   has_callbacks = 1 << 14,
+  pool_destroyed = 1 << 28,
   graphs_name_things = 1 << 15,
   graph_names_freed = 1 << 16,
   holding_memory = 1 << 17,

@@ -8,6 +8,7 @@
 
 #include "runtime/driver/own_calls.hpp"
 #include "runtime/state/announcements.hpp"
+#include "runtime/state/registry/dead_handle.hpp"
 #include "runtime/state/registry/placeholders.hpp"
 
 namespace cuguard {
@@ -33,7 +34,7 @@ std::atomic<int>& calls_ending(CUcontext context) {
   return process_state<ContextCounts>().ending[hash_address(context) >> 56];
 }
 
-void record_context(CUcontext handle, CUdevice device, Type type) {
+void record_context(CUcontext handle, CUdevice device, Type type, const CallSite& created) {
   int concurrent = 1;
   DRIVER(cuDeviceGetAttribute)(&concurrent, CU_DEVICE_ATTRIBUTE_CONCURRENT_MANAGED_ACCESS, device);
   const bool emulated = concurrent != 0 && settings().emulate_limited_managed;
@@ -43,8 +44,13 @@ void record_context(CUcontext handle, CUdevice device, Type type) {
 
   const Locked<Contexts> contexts;
   Context& context = (*contexts)[handle];
-  if (context.handle == nullptr || type == Type::created || type == Type::green) {
-    context = {handle, ++contexts->last_serial, device, type, limited, emulated};
+  const bool is_new = context.handle == nullptr || type == Type::created || type == Type::green;
+  if (is_new) context = {handle, ++contexts->last_serial, device, type, limited, emulated};
+  // A primary context comes back to life at the same address. The record ends with the context that
+  // it stands for.
+  if (Registry registry(Kind::context, handle);
+      is_new || registry.find_live(Kind::context, handle) == nullptr) {
+    registry.add(Kind::context, handle, created, handle);
   }
   if (type == Type::primary) {
     context.type = type;
@@ -53,10 +59,10 @@ void record_context(CUcontext handle, CUdevice device, Type type) {
 }
 
 // The driver tells the device only of the current context.
-void record_if_current(CUcontext context, Type type) {
+void record_if_current(CUcontext context, Type type, const CallSite& created) {
   CUdevice device = 0;
   if (context == driver::current_context() && DRIVER(cuCtxGetDevice)(&device) == CUDA_SUCCESS) {
-    record_context(context, device, type);
+    record_context(context, device, type, created);
   }
 }
 
@@ -107,7 +113,9 @@ class PossibleEnd {
     // Another thread may have been given the address for a new context by now.
     if (found == contexts->end() || found->second.serial != context_.serial) return;
     Registry registry;
-    for (const Ref& newer : registry.handles_of(context_.handle)) registry.forget(*newer.get());
+    for (const Ref& newer : registry.handles_of(context_.handle)) {
+      if (Record* record = newer.get()) registry.forget(*record);
+    }
     if (found->second.type == Type::primary) return;
     contexts->erase(found);
     ++process_state<ContextCounts>().forgotten;
@@ -127,6 +135,10 @@ class PossibleEnd {
     for (const Ref& handle : older_handles_) {
       Record* record = handle.alive();
       if (record == nullptr) continue;
+      if (record->kind == Kind::context && end.is_certain) {
+        registry.retire(*record, {death.site, death.call});
+        continue;
+      }
       const bool dies =
           end.is_certain && (record->kind == Kind::stream ? takes_streams : !end.is_green);
       dies ? registry.retire(*record, death) : registry.forget(*record);
@@ -163,7 +175,7 @@ CUresult retain_primary(Call& call, CUcontext* context, CUdevice device) {
   ++counts.retains_begun;
   const absl::Cleanup finish = [&] { ++counts.retains_finished; };
   const CUresult result = call.proceed();
-  if (result == CUDA_SUCCESS) record_context(*context, device, Type::primary);
+  if (result == CUDA_SUCCESS) record_context(*context, device, Type::primary, call.site());
   return result;
 }
 
@@ -190,7 +202,9 @@ CUresult reset_primary(Call& call, CUdevice device) {
   return end_contexts(call, contexts, true, [] { return Fate::ended; });
 }
 
-void note_created(Call&, CUcontext* context) { record_if_current(*context, Type::created); }
+void note_created(Call& call, CUcontext* context) {
+  record_if_current(*context, Type::created, call.site());
+}
 
 CUresult destroy(Call& call, CUcontext handle) {
   const std::optional<Context> context = recorded_context(handle);
@@ -208,8 +222,8 @@ CUresult detach(Call& call, CUcontext handle) {
 }
 
 // A green context and the CUcontext made from it are one address.
-void note_green(Call&, CUgreenCtx* context, CUdevResourceDesc, CUdevice device) {
-  record_context(reinterpret_cast<CUcontext>(*context), device, Type::green);
+void note_green(Call& call, CUgreenCtx* context, CUdevResourceDesc, CUdevice device) {
+  record_context(reinterpret_cast<CUcontext>(*context), device, Type::green, call.site());
 }
 
 // A green context holds the primary one, so its end may be the primary's too.
@@ -230,7 +244,7 @@ CUresult destroy_green(Call& call, CUgreenCtx handle) {
 [[gnu::noinline]] std::optional<Context> find_context(CUcontext handle) {
   if (handle == nullptr) return std::nullopt;
   if (const std::optional<Context> context = recorded_context(handle)) return context;
-  record_if_current(handle, Type::unknown);
+  record_if_current(handle, Type::unknown, {});
   return recorded_context(handle);
 }
 
@@ -245,6 +259,15 @@ bool is_known_context(CUcontext handle) {
 }
 
 bool has_one_context() { return Locked<Contexts>()->size() <= 1; }
+
+CUcontext current_owning_context() {
+  const std::optional<Context> current = find_context(driver::current_context());
+  if (!current) return nullptr;
+  if (current->type != Type::green) return current->handle;
+  const auto primary = select_contexts(
+      [&](Context& each) { return each.type == Type::primary && each.device == current->device; });
+  return primary.empty() ? nullptr : primary[0].handle;
+}
 
 bool may_be_ending(CUcontext context) { return calls_ending(context) != 0; }
 

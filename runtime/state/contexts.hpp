@@ -1,5 +1,5 @@
-// The process's contexts. Each takes along, when it ends, its streams, its events and the
-// executable graphs that run in it.
+// The process's contexts. Each takes along, when it ends, its streams, events, modules and arrays,
+// and the executable graphs that run in it.
 #pragma once
 
 #include <optional>
@@ -8,9 +8,6 @@
 #include "runtime/driver/steps.hpp"
 
 namespace cuguard {
-
-// The driver has an error of its own for streams that died this way.
-inline constexpr char with_green_context[] = "with its green context";
 
 struct Context {
   enum class Type : std::uint8_t { unknown, primary, created, green };
@@ -29,6 +26,9 @@ std::optional<Context> find_context(CUcontext handle);
 // The same question, which takes no lock for the context that this thread asked about last.
 bool is_known_context(CUcontext handle);
 bool has_one_context();
+// The context with which a module or array that is made now will end: the current one or, for a
+// green one, its device's primary context. Null if that is not known.
+CUcontext current_owning_context();
 // Whether a call that may end the context is in progress, on any thread. Takes no lock.
 bool may_be_ending(CUcontext context);
 

@@ -3,7 +3,7 @@
 #include <fmt/core.h>
 
 #include "runtime/checks/capture/parts.hpp"
-#include "runtime/report/refusal.hpp"
+#include "runtime/state/registry/dead_handle.hpp"
 #include "runtime/state/registry/placeholders.hpp"
 #include "runtime/state/registry/user_object_refs.hpp"
 
@@ -106,13 +106,7 @@ std::optional<CUresult> destroy_fragile_graph(Call& call, CUgraph graph) {
     Record* record = locked.registry.find_live(Kind::graph, graph);
     if (record == nullptr || record->owner != nullptr) return std::nullopt;
     if (record->as<GraphState>().disposal_pending) {
-      refusal = {{Check::double_destroy,
-                  fmt::format("{} on {}, destroyed {} earlier", call.entry.name, record->name(),
-                              time_since(record->death.site)),
-                  "",
-                  {{"destroyed", record->death.site}, {"created", record->created}}},
-                 "destroyed again",
-                 CUDA_ERROR_INVALID_VALUE};
+      refusal = refusal_of_dead(call, *record);
     } else if (!is_fragile(locked, *record) || is_captured_into(locked, *record)) {
       return std::nullopt;
     } else if (Capture* inner = capture_below(locked, *record)) {

@@ -3,19 +3,12 @@
 #include <fmt/core.h>
 
 #include "runtime/checks/handles/lifetime.hpp"
-#include "runtime/state/contexts.hpp"
 #include "runtime/state/registry/registry.hpp"
 
 namespace cuguard::handles {
 namespace {
 
 constinit std::atomic<bool> sees_every_creation{true};
-
-CUresult driver_error_for(const Record& record) {
-  if (record.death.circumstance == with_green_context) return CUDA_ERROR_CONTEXT_IS_DESTROYED;
-  const bool belongs_to_queue = record.kind == Kind::stream || record.kind == Kind::event;
-  return belongs_to_queue ? CUDA_ERROR_INVALID_HANDLE : CUDA_ERROR_INVALID_VALUE;
-}
 
 std::optional<Refusal> refusal_of_broken(const Call& call, Record& record) {
   if (record.kind != Kind::graph && record.kind != Kind::node) return std::nullopt;
@@ -57,6 +50,7 @@ std::optional<CUresult> refuse_broken_graphs(Call& call) {
 
 void validate(const Steps& steps) {
   using namespace slow_path;
+  explain_failures(steps);
   steps.when(may_name_dead_handle).before<refuse_dead_handles>(every_entry_point);
   steps.when(child_capture_failed)
       .before<refuse_broken_graphs>(with_effect<Effect::walk_graph, Effect::begin_capture>);
@@ -66,27 +60,6 @@ void distrust_freed_addresses() { sees_every_creation = false; }
 
 bool is_certainly_gone(const Record& record) {
   return record.has_placeholder() || sees_every_creation;
-}
-
-Refusal refusal_of_dead(const Call& call, const Record& record) {
-  const Death& death = record.death;
-  std::string message = fmt::format("{} on {}, destroyed {} earlier", call.entry.name,
-                                    record.name(), time_since(death.site));
-  if (death.circumstance != nullptr) {
-    message += fmt::format(" {}, by {}", death.circumstance, death.call);
-  }
-  Refusal refusal{{Check::use_after_destroy,
-                   std::move(message),
-                   "",
-                   {{"destroyed", death.site}, {"created", record.created}}},
-                  "used",
-                  driver_error_for(record)};
-  if (call.entry.effect == Effect::destroy) {
-    const bool is_release = record.kind == Kind::user_object;
-    refusal.finding.check = is_release ? Check::user_object_over_release : Check::double_destroy;
-    refusal.label = is_release ? "released" : "destroyed again";
-  }
-  return refusal;
 }
 
 }  // namespace cuguard::handles

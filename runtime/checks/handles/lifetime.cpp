@@ -85,6 +85,7 @@ void attend(const Steps& steps) {
   attend_to_graphs(steps);
   attend_to_streams_and_events(steps);
   attend_to_user_objects(steps);
+  attend_to_resources(steps);
 }
 
 [[gnu::flatten]] CUresult create_handle(Call& call, Kind kind, void** out, CUcontext context,
@@ -130,7 +131,8 @@ void attend(const Steps& steps) {
       // Unknown, so the driver's to judge.
     } else if (record->life != Life::live) {
       // Another thread has got there since the handles were checked.
-      if (is_certainly_gone(*record) && record->death.circumstance == nullptr) {
+      if (is_refused_when_dead(kind) && is_certainly_gone(*record) &&
+          record->death.circumstance == nullptr) {
         refusal = refusal_of_dead(call, *record);
       }
     } else if (may_be_placeholder(*record) && can_keep_placeholder(kind, record->context)) {

@@ -4,8 +4,7 @@
 #include <absl/functional/function_ref.h>
 
 #include "runtime/driver/steps.hpp"
-#include "runtime/report/refusal.hpp"
-#include "runtime/state/registry/record.hpp"
+#include "runtime/state/registry/dead_handle.hpp"
 
 namespace cuguard::handles {
 
@@ -13,6 +12,8 @@ void attend_to_streams_and_events(const Steps& steps);
 void attend_to_graphs(const Steps& steps);
 void attend_to_nodes(const Steps& steps);
 void attend_to_user_objects(const Steps& steps);
+void attend_to_resources(const Steps& steps);
+void explain_failures(const Steps& steps);
 
 // Proceeds with a call that writes a new, empty object to `out`, and records it. `context` is null
 // for a graph. An object that lands on a quarantined address makes way for another: it stays there
@@ -29,7 +30,6 @@ CUresult destroy_handle(
 // For a dead or retiring record: true if the driver cannot have reused its address for a handle
 // whose creation was not seen.
 bool is_certainly_gone(const Record& record);
-[[gnu::cold, gnu::noinline]] Refusal refusal_of_dead(const Call& call, const Record& record);
 
 // The driver has named this handle without saying whose it is, so it is not the dead one we knew.
 void revive(Kind kind, const void* handle);

@@ -10,9 +10,10 @@
 namespace cuguard::leaks {
 namespace {
 
-// Nodes and child graphs leak with their root.
+// Nodes and child graphs leak with their root. Code, pools, arrays and contexts are left to the
+// exit by nearly every library, the CUDA runtime included.
 bool counts_as_leak(const Record& record) {
-  if (record.life != Life::live) return false;
+  if (record.life != Life::live || record.kind > Kind::user_object) return false;
   return record.kind != Kind::node && (record.kind != Kind::graph || record.owner == nullptr);
 }
 

@@ -17,8 +17,20 @@ Record& Record::root_graph() {
 }
 
 std::string Record::name() const {
-  constexpr std::array<const char*, kind_count> kinds{
-      "stream", "event", "graph", "node", "executable graph", "user object"};
+  constexpr std::array<const char*, kind_count> kinds{"stream",
+                                                      "event",
+                                                      "graph",
+                                                      "node",
+                                                      "executable graph",
+                                                      "user object",
+                                                      "library",
+                                                      "pool",
+                                                      "array",
+                                                      "mipmapped array",
+                                                      "module",
+                                                      "function",
+                                                      "physical allocation",
+                                                      "context"};
   return fmt::format("{} #{}", kinds.at(static_cast<std::size_t>(kind)), number);
 }
 

@@ -73,6 +73,10 @@ struct UserObjectState {
   std::uint64_t host_references = 0;
 };
 
+struct PhysicalState {
+  std::uint64_t references = 1;
+};
+
 // What is kept at a quarantined address only so that it is not reissued.
 struct PlaceholderState {
   bool is_block = false;        // of the heap, and not an event or empty graph of the driver's
@@ -95,8 +99,9 @@ struct Record {
   bool quarantined = false;  // dead, and its address must not be reissued
 
   Record* next_in_bucket = nullptr;
-  CUcontext context = nullptr;  // with which a stream, event or executable graph ends
-  // A graph owns its nodes, and a node its graphs.
+  CUcontext context = nullptr;  // with which it ends
+  // A graph owns its nodes, and a node its graphs. A library, module or array that the host made
+  // owns all that was got from it, directly or not.
   Record* owner = nullptr;
   Record* first_owned = nullptr;
   Record* next_sibling = nullptr;
@@ -104,7 +109,7 @@ struct Record {
 
   CallSite created;
   Death death;
-  std::variant<std::monostate, StreamState, EventState, GraphState, UserObjectState,
+  std::variant<std::monostate, StreamState, EventState, GraphState, UserObjectState, PhysicalState,
                PlaceholderState>
       state;
   std::unique_ptr<UserObjectRefs, DeleteUserObjectRefs>

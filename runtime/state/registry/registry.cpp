@@ -8,11 +8,24 @@ namespace {
 
 bool forms_graphs(Kind kind) { return kind == Kind::graph || kind == Kind::node; }
 
+// What these own may lie in any shard. They change seldom, so they simply take every lock.
+bool owns_across_shards(Kind kind) {
+  return kind == Kind::library || kind == Kind::module || kind == Kind::array ||
+         kind == Kind::mipmapped_array;
+}
+
+const char* with_owner(const Record& owned, const Record& root) {
+  if (root.kind == Kind::library) return "with its library";
+  if (root.kind == Kind::module) return "with its module";
+  return owned.kind == Kind::node ? "with its graph" : "with its parent";
+}
+
 void start_state(Record& record, Kind kind) {
   if (kind == Kind::stream) record.state.emplace<StreamState>();
   if (kind == Kind::event) record.state.emplace<EventState>();
   if (kind == Kind::graph || kind == Kind::executable) record.state.emplace<GraphState>();
   if (kind == Kind::user_object) record.state.emplace<UserObjectState>();
+  if (kind == Kind::physical) record.state.emplace<PhysicalState>();
 }
 
 }  // namespace
@@ -20,7 +33,8 @@ void start_state(Record& record, Kind kind) {
 Registry::Registry(Kind kind, const void* handle, const void* other, Shards& shards)
     : shards_(shards) {
   Shard* shard = shards.at(handle);
-  if (shard != nullptr && (other == nullptr || shards.at(other) == shard)) [[likely]] {
+  if (shard != nullptr && !owns_across_shards(kind) &&
+      (other == nullptr || shards.at(other) == shard)) [[likely]] {
     shard->lock.lock();
     if (!forms_graphs(kind) || shard->crossings == 0) [[likely]] {
       only_ = shard;
@@ -86,7 +100,7 @@ Record& Registry::sight(Kind kind, void* handle, Record& owner, const CallSite& 
 
 // A link between two shards is made and broken only with every lock held.
 void Registry::count_crossing(const Record& record, int step) {
-  if (only_ != nullptr) return;
+  if (only_ != nullptr || !forms_graphs(record.kind)) return;
   Shard& below = shard_of(record);
   Shard& above = shard_of(*record.owner);
   if (&below == &above) return;
@@ -122,7 +136,7 @@ Ref Registry::begin_retirement(Record& record, const Death& death) {
     each.life = Life::retiring;
     each.death = death;
     if (&each != &record && death.circumstance == nullptr) {
-      each.death.circumstance = each.kind == Kind::node ? "with its graph" : "with its parent";
+      each.death.circumstance = with_owner(each, record);
     }
   });
   return record.ref();
@@ -154,9 +168,15 @@ void Registry::bury(Record& record, bool is_root) {
 
 [[gnu::noinline]] void Registry::bury_tree(Record& root) {
   // Room is made only once, so that one large retirement is remembered whole.
-  for_each_shard([](Shard& shard) {
-    shard.trim_graveyard(Kind::graph);
-    shard.trim_graveyard(Kind::node);
+  for_each_shard([&](Shard& shard) {
+    if (forms_graphs(root.kind)) {
+      shard.trim_graveyard(Kind::graph);
+      shard.trim_graveyard(Kind::node);
+      return;
+    }
+    for (const Kind kind : {root.kind, Kind::module, Kind::function, Kind::array}) {
+      shard.trim_graveyard(kind);
+    }
   });
   dismantle(root, [&](Record& record, const Record* owner) { bury(record, owner == nullptr); });
 }

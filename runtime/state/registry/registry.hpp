@@ -18,7 +18,8 @@ class Registry {
   }
   // Locks the records at these addresses, with those above and below them: in one shard, unless
   // they reach into another. No other address may be asked about, and no other Ref resolved.
-  // Graphs and nodes above or below are reached only if `kind` is one of the two.
+  // Graphs and nodes above or below are reached only if `kind` is one of the two. Functions may
+  // be found and watched this way, but adding, retiring or forgetting one needs every lock.
   Registry(Kind kind, const void* handle, const void* other = nullptr,
            Shards& shards = process_state<Shards>());
   ~Registry();

@@ -75,6 +75,11 @@ Record& Shard::add(Kind kind, void* handle) {
   return record;
 }
 
+void Shard::count_as_dead(const Record& record, int step) {
+  if (is_refused_when_dead(record.kind))
+    filters_[filter_of(record.kind)].change(record.handle, step);
+}
+
 void Shard::bury(Record& record, bool quarantined) {
   Dead& dead = dead_[static_cast<std::size_t>(record.kind)];
   if (record.watcher != nullptr) [[unlikely]]
@@ -83,7 +88,7 @@ void Shard::bury(Record& record, bool quarantined) {
   record.state = std::monostate{};
   record.user_objects = nullptr;
   record.quarantined = quarantined;
-  dead.filter.change(record.handle, 1);
+  count_as_dead(record, 1);
   if (!quarantined) return dead.graveyard.append(record);
 
   dead.quarantine.append(record);
@@ -105,7 +110,7 @@ void Shard::release(Record& record) {
   if (record.life == Life::dead) {
     Dead& dead = dead_[static_cast<std::size_t>(record.kind)];
     (record.quarantined ? dead.quarantine : dead.graveyard).remove(record);
-    dead.filter.change(record.handle, -1);
+    count_as_dead(record, -1);
   }
   record.state = std::monostate{};
   record.user_objects = nullptr;

@@ -37,9 +37,9 @@ class Shard {
   // Links between a graph or node here and one in another shard.
   std::size_t crossings = 0;
 
-  // Needs no lock.
+  // Needs no lock. Only for the kinds that are refused when dead.
   bool may_be_dead(Kind kind, const void* handle) const {
-    return dead_[static_cast<std::size_t>(kind)].filter.may_hold(handle);
+    return filters_[filter_of(kind)].may_hold(handle);
   }
   Record* find(Kind kind, const void* handle) const;
 
@@ -78,7 +78,6 @@ class Shard {
   struct Dead {
     Queue quarantine;
     Queue graveyard;
-    DeadFilter filter;
   };
 
   struct NumberBlock {
@@ -86,6 +85,13 @@ class Shard {
     std::uint32_t end = 0;
   };
 
+  // Libraries, pools and arrays seldom die in numbers, so they share a filter.
+  static constexpr std::size_t filter_count = static_cast<std::size_t>(Kind::library) + 1;
+  static constexpr std::size_t filter_of(Kind kind) {
+    return static_cast<std::size_t>(kind < Kind::library ? kind : Kind::library);
+  }
+
+  void count_as_dead(const Record& record, int step);
   Record*& bucket_of(const void* handle) const;
   void add_storage();
   std::uint32_t next_number(Kind kind);
@@ -98,6 +104,7 @@ class Shard {
   HandleNumbers& numbers_;
   std::deque<Record> storage_;
   std::array<Dead, kind_count> dead_;
+  std::array<DeadFilter, filter_count> filters_;
 };
 
 }  // namespace cuguard

@@ -43,9 +43,11 @@ class Shards {
   std::size_t threads_ = 0;
 };
 
-// False if the handle is certainly not among the dead. Takes no lock and writes nothing. The hints
-// matter because a framework's own code evicts a hook's branches from the predictor between calls.
+// False if the handle is certainly not among the dead that must be refused. Takes no lock and
+// writes nothing. The hints matter because a framework's own code evicts a hook's branches from the
+// predictor between calls.
 inline bool may_be_dead(Kind kind, const void* handle) {
+  if (!is_refused_when_dead(kind)) return false;
   const Shards* shards = existing_process_state<Shards>();
   if (shards == nullptr) [[unlikely]]
     return false;

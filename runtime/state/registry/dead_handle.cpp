@@ -1,0 +1,38 @@
+#include "runtime/state/registry/dead_handle.hpp"
+
+#include <fmt/core.h>
+
+namespace cuguard {
+namespace {
+
+CUresult driver_error_for(const Record& record) {
+  if (record.death.circumstance == with_green_context) return CUDA_ERROR_CONTEXT_IS_DESTROYED;
+  const bool is_invalid_value =
+      (record.kind >= Kind::graph && record.kind <= Kind::user_object) || record.kind == Kind::pool;
+  return is_invalid_value ? CUDA_ERROR_INVALID_VALUE : CUDA_ERROR_INVALID_HANDLE;
+}
+
+}  // namespace
+
+Refusal refusal_of_dead(const Call& call, const Record& record) {
+  const Death& death = record.death;
+  std::string message = fmt::format("{} on {}, destroyed {} earlier", call.entry.name,
+                                    record.name(), time_since(death.site));
+  if (death.circumstance != nullptr) {
+    message += fmt::format(" {}, by {}", death.circumstance, death.call);
+  }
+  Refusal refusal{{Check::use_after_destroy,
+                   std::move(message),
+                   "",
+                   {{"destroyed", death.site}, {"created", record.created}}},
+                  "used",
+                  driver_error_for(record)};
+  if (destroys(call.entry.effect)) {
+    const bool is_release = record.kind == Kind::user_object;
+    refusal.finding.check = is_release ? Check::user_object_over_release : Check::double_destroy;
+    refusal.label = is_release ? "released" : "destroyed again";
+  }
+  return refusal;
+}
+
+}  // namespace cuguard
