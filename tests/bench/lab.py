@@ -89,13 +89,16 @@ class Team:
     def only(self, *names):
         return Team(self.lab, {name: self.workers[name] for name in names if name in self.workers})
 
+    def take_turns(self, request, rounds, warm_ups=1, one_cpu=True):
+        return [
+            self.each(lambda worker: worker.ask(request, one_cpu), reverse=turn % 2)
+            for turn in range(warm_ups + rounds)
+        ][warm_ups:]
+
     def time(self, row, *, batch=64, threads=1, depth=0, nodes=0, rounds=None, warm_ups=1):
         """Returns a Sample for each tool."""
         request = f"time {row} {batch} {threads} {depth} {nodes}"
-        turns = [
-            self.each(lambda worker: worker.ask(request, threads == 1), reverse=turn % 2)
-            for turn in range(warm_ups + (rounds or self.lab.rounds))
-        ][warm_ups:]
+        turns = self.take_turns(request, rounds or self.lab.rounds, warm_ups, threads == 1)
         samples = {}
         for name in self.workers:
             if len(turns[0][name]) == 2:

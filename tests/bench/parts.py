@@ -30,9 +30,9 @@ def added_at_most(name, sample, limit):
     return Target(name, sample.added.median, limit, "ns", sample.added.spread)
 
 
-def under_one_percent_slower(name, samples):
-    added, percent = samples[DEFAULT].added, samples[BARE].cost.median / 100
-    return Target(name, added.median / percent, 1, "% slower", added.spread / percent)
+def percent_slower(name, samples, limit=1, tool=DEFAULT):
+    added, percent = samples[tool].added, samples[BARE].cost.median / 100
+    return Target(name, added.median / percent, limit, "% slower", added.spread / percent)
 
 
 def compare_with_other_tools(table, api):
@@ -88,7 +88,7 @@ def torch(lab):
         }
     print_table("PyTorch, ns", table)
     for label, samples in table.items():
-        yield under_one_percent_slower(label, samples)
+        yield percent_slower(label, samples)
 
 
 def lookups(lab):
@@ -163,6 +163,58 @@ def handles(lab):
             yield added_at_most(name, table[row, million][DEFAULT], limit)
 
 
+def compare_processes(team, request, rounds, warm_ups=1):
+    """Workers are named (tool, copy). The spread is between one tool's processes."""
+    turns = team.take_turns(request, rounds, warm_ups)
+    medians = {}
+    for name in team.workers:
+        medians.setdefault(name[0], []).append(Figure([turn[name][0] for turn in turns]).median)
+    bare = Figure(medians[BARE]).median
+    return {
+        tool: Sample(Figure(own), Figure([median - bare for median in own]))
+        for tool, own in medians.items()
+    }
+
+
+def memory(lab):
+    full = "full"
+    tools = {tool: lab.tools[tool] for tool in (BARE, DEFAULT)}
+    tools[full] = lab.cuguard(CUGUARD_MEMORY_CHECK=full)
+    # Two processes differ by their layout in memory alone, so each tool has several.
+    copies = {(name, copy): tool for copy in range(3) for name, tool in tools.items()}
+    operation, rounds = "time allocating-operation 64 1 0 0", 2 * lab.rounds
+    with lab.team("memory", copies) as team:
+        # In this order: the first replay makes the graph that stays alive.
+        alone = compare_processes(team, operation, rounds)
+        short = compare_processes(team, "time replay-10 64 1 0 0", rounds)
+        beside = compare_processes(team, operation, rounds)
+        long = compare_processes(team, "time replay-10000 1 1 0 0", lab.rounds // 2 + 1)
+        first = team.only(*((tool, 0) for tool in tools))
+        grown = {size: growth(first, f"once keep-500-of-{size}") for size in (10, 100)}
+        capture = compare_processes(team, "once capture-10000", 3, warm_ups=0)
+    operations = {"operation that allocates": alone, "the same beside a live graph": beside}
+    replays = {"replay of 10 kernels": short, "replay of 10,000 kernels": long}
+    print_table("memory checks, PyTorch, ns", operations | replays)
+    captured = "10,000 kernels captured and instantiated"
+    print_table("memory checks, PyTorch, µs", {captured: capture}, scale=1000)
+    each = {
+        f"{size} kernels on 10 tensors": {
+            tool: Sample(Figure([own / 500]), Figure([(own - sizes[BARE, 0]) / 500]))
+            for (tool, _), own in sizes.items()
+        }
+        for size, sizes in grown.items()
+    }
+    print_table("host memory for each of 500 live graphs, bytes", each)
+
+    for label, samples in (operations | replays).items():
+        yield percent_slower(f"memory checks, {label}", samples)
+    for label, samples in operations.items():
+        yield percent_slower(f"full memory checks, {label}", samples, 5, full)
+    yield percent_slower(captured, capture, 5)
+    few, many = (samples[DEFAULT].added.median for samples in each.values())
+    yield Target("a graph of 100 kernels adds at most twice what 10 add", many, 2 * few, "bytes")
+
+
 def graphs(lab):
     table = {}
     with lab.team("driver", (BARE, NO_STACKS, DEFAULT, CUPTI)) as team:
@@ -226,8 +278,8 @@ def torch_start(lab):
     script = "import os, signal, torch; signal.alarm(60); torch.ones(1, device='cuda').item()"
     samples = time_process(lab, [sys.executable, "-c", f"{script}; os._exit(0)"], 5)
     print_table("start, ms", {"import torch to first kernel": samples}, scale=1000)
-    yield under_one_percent_slower("import torch to first kernel", samples)
+    yield percent_slower("import torch to first kernel", samples)
 
 
 ANY_DRIVER = [driver, python, lookups, modes, threads, handles, graphs, stacks, churn, start]
-GPU_ONLY = [runtime, torch, torch_start]
+GPU_ONLY = [runtime, torch, memory, torch_start]

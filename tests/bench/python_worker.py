@@ -1,5 +1,9 @@
-"""Answers `time ROW BATCH ...` as worker.cpp does, through `bindings` or through `torch`."""
+"""Answers `time ROW BATCH ...` as worker.cpp does, through `bindings`, `torch` or `memory`.
 
+`once ROW` runs a row a single time.
+"""
+
+import functools
 import os
 import random
 import statistics
@@ -66,6 +70,42 @@ def torch_rows():
     return rows, torch.cuda.synchronize, Bypass("libcudart")
 
 
+def memory_rows():
+    """No Bypass: PyTorch's allocator reaches cuguard by a symbol, which cannot be swapped."""
+    import torch
+
+    torch.cuda.set_stream(torch.cuda.Stream())
+    tensors = [torch.zeros(8, device="cuda") for _ in range(10)]
+    values = tensors[0]
+    values.add_(values + 1)  # loads the kernels
+    kept = []
+
+    def capture(kernels, operation=torch.Tensor.add_):
+        graph = torch.cuda.CUDAGraph()
+        graph.capture_begin()
+        for index in range(kernels):
+            operation(tensors[index % len(tensors)], 1)
+        graph.capture_end()  # also instantiates
+        return graph
+
+    live_graph = functools.cache(capture)
+    rows = {
+        "allocating-operation": lambda: values + 1,
+        "replay-10": lambda: live_graph(10).replay(),
+        "replay-10000": lambda: live_graph(10_000).replay(),
+        "capture-10000": lambda: kept.append(capture(10_000, torch.add)),
+        "keep-500-of-10": lambda: kept.extend(capture(10) for _ in range(500)),
+        "keep-500-of-100": lambda: kept.extend(capture(100) for _ in range(500)),
+    }
+    return rows, torch.cuda.synchronize, None
+
+
+def time_once(row):
+    start = time.perf_counter_ns()
+    row()
+    return time.perf_counter_ns() - start
+
+
 def time_row(row, batch, synchronize, bypass):
     def turn():
         for _ in range(2):  # the first finds the caches as a swap or another tool left them
@@ -97,10 +137,15 @@ def deeper(depth, function, *arguments):
 
 def main():
     random.seed(0)
-    rows, *tools = {"bindings": bindings_rows, "torch": torch_rows}[sys.argv[1]]()
+    programs = {"bindings": bindings_rows, "torch": torch_rows, "memory": memory_rows}
+    rows, *tools = programs[sys.argv[1]]()
     print("=", flush=True)
     for line in sys.stdin:
-        _, name, batch, _, depth, _ = line.split()
+        verb, name, *numbers = line.split()
+        if verb == "once":
+            print("=", time_once(rows[name]), flush=True)
+            continue
+        batch, _, depth, _ = numbers
         print("=", *deeper(int(depth), time_row, rows[name], int(batch), *tools), flush=True)
     os._exit(0)  # tearing down would only take time
 
