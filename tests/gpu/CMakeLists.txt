@@ -18,16 +18,18 @@ function(cuguard_compile_cuda object source)
     DEPFILE ${object}.d)
 endfunction()
 
-function(add_runtime_host flavour runtime)
-  cuguard_compile_cuda(${flavour}.o runtime_host.cu ${ARGN})
-  add_executable(runtime-host-${flavour} EXCLUDE_FROM_ALL ${flavour}.o)
-  target_link_libraries(runtime-host-${flavour} PRIVATE ${runtime} Threads::Threads)
-  set_target_properties(runtime-host-${flavour} PROPERTIES
+function(add_runtime_host name source runtime)
+  cuguard_compile_cuda(${name}.o ${source} ${ARGN})
+  add_executable(${name} EXCLUDE_FROM_ALL ${name}.o)
+  target_link_libraries(${name} PRIVATE ${runtime} Threads::Threads)
+  set_target_properties(${name} PROPERTIES
                         LINKER_LANGUAGE CXX RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests
                         BUILD_RPATH /usr/local/cuda/lib64)
-  add_dependencies(gpu_tests runtime-host-${flavour})
+  add_dependencies(gpu_tests ${name})
 endfunction()
 
-add_runtime_host(static CUDA::cudart_static)
-add_runtime_host(shared CUDA::cudart)
-add_runtime_host(per-thread CUDA::cudart_static --default-stream=per-thread)
+add_runtime_host(runtime-host-static runtime_host.cu CUDA::cudart_static)
+add_runtime_host(runtime-host-shared runtime_host.cu CUDA::cudart)
+add_runtime_host(runtime-host-per-thread runtime_host.cu CUDA::cudart_static
+                 --default-stream=per-thread)
+add_runtime_host(memory-host memory_host.cu CUDA::cudart_static)

@@ -1,6 +1,4 @@
 // An ordinary program on the CUDA runtime. Each argument names a case, which prints what it saw.
-#include <cuda_runtime.h>
-
 #include <atomic>
 #include <chrono>
 #include <cstdio>
@@ -10,30 +8,13 @@
 #include <thread>
 #include <vector>
 
-#define CHECK(call) check((call), #call)
+#include "tests/gpu/host_support.cuh"
 
 __global__ void add_one(int* value) { atomicAdd(value, 1); }
-
-__global__ void wait_for(const volatile int* gate) {
-  while (*gate == 0) {
-  }
-}
 
 namespace {
 
 using namespace std::chrono_literals;
-
-void check(cudaError_t status, const char* call) {
-  if (status == cudaSuccess) return;
-  std::fprintf(stderr, "%s: %s\n", call, cudaGetErrorName(status));
-  std::exit(1);
-}
-
-cudaStream_t new_stream() {
-  cudaStream_t stream;
-  CHECK(cudaStreamCreateWithFlags(&stream, cudaStreamNonBlocking));
-  return stream;
-}
 
 int* new_counter() {
   int* counter;

@@ -2,21 +2,13 @@
 
 import json
 import signal
-from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
 pytestmark = pytest.mark.real_only
 
 SYNC_MODE = "CUDA_PYTHON_STREAM_DESTROY_SYNC_MODE"
-# JAX would otherwise take most of the GPU's memory from the tests beside it.
-FRUGAL = {"XLA_PYTHON_CLIENT_PREALLOCATE": "false", "OMP_NUM_THREADS": 1}
 CAPTURE_CALLS = ["cuStreamBeginCapture", "cuGraphInstantiate", "cuGraphLaunch"]
-
-
-def side_by_side(*runs):
-    with ThreadPoolExecutor() as pool:
-        return [future.result() for future in [pool.submit(run) for run in runs]]
 
 
 @pytest.mark.parametrize(
@@ -29,11 +21,13 @@ def side_by_side(*runs):
         ("core_job", ["cuLaunchKernel", "cuStreamDestroy", *CAPTURE_CALLS]),
     ],
 )
-def test_healthy_job_is_seen_and_unchanged(run_bare, run_guarded, job, name, expected_calls):
+def test_healthy_job_is_seen_and_unchanged(
+    run_bare, run_guarded, side_by_side, job, name, expected_calls
+):
     command = job(name)
     bare, guarded = side_by_side(
-        lambda: run_bare(command, FRUGAL, timeout=120),
-        lambda: run_guarded(command, FRUGAL | {"CUGUARD_PRINT_LEVEL": "note"}, timeout=120),
+        lambda: run_bare(command, timeout=120),
+        lambda: run_guarded(command, {"CUGUARD_PRINT_LEVEL": "note"}, timeout=120),
     )
     assert bare.returncode == 0 and bare.stdout, bare.stderr
     assert (guarded.returncode, guarded.stdout) == (0, bare.stdout), guarded.stderr
@@ -46,7 +40,7 @@ def test_healthy_job_is_seen_and_unchanged(run_bare, run_guarded, job, name, exp
 
 
 @pytest.mark.parametrize("name", ["torch_drops_graph", "cupy_drops_graph"])
-def test_graph_dropped_during_a_capture(run_bare, run_guarded, job, name):
+def test_graph_dropped_during_a_capture(run_bare, run_guarded, side_by_side, job, name):
     faulty, correct = job(name, "during"), job(name, "before")
     bare, guarded, twin = side_by_side(
         lambda: run_bare(faulty), lambda: run_guarded(faulty), lambda: run_guarded(correct)
@@ -91,8 +85,7 @@ def test_each_rank_has_a_log_and_the_report_merges_them(run_bare, build, job, tm
     torchrun = ["-m", "torch.distributed.run", "--standalone", "--local-addr=127.0.0.1"]
     command = job("torch_ranks", through=[*torchrun, "--nproc-per-node=2"])
     flags = ["--format", "json", "--log-file", "rank-%q{RANK}.jsonl", "--error-exitcode", "9"]
-    loopback = {"GLOO_SOCKET_IFNAME": "lo"}
-    result = run_bare([build.cli, "run", *flags, "--", *command], loopback, 120, cwd=tmp_path)
+    result = run_bare([build.cli, "run", *flags, "--", *command], timeout=120, cwd=tmp_path)
     assert (result.stdout, result.returncode) == ("total 6.0\n" * 2, 9), result.stderr
 
     logs = [tmp_path / f"rank-{rank}.jsonl" for rank in range(2)]
