@@ -51,7 +51,8 @@ std::size_t index_of(const Binding& binding) {
   const EntryPoint& entry = entry_points[index];
   if (entry.effect == Effect::lookup) [[unlikely]]
     return get_proc_address(entry, binding.function, arguments);
-  return dispatch(entry, binding.function, arguments, hook, pipelines[index], flags);
+  return dispatch(entry, binding.function, arguments, hook, pipelines[index],
+                  flags | slow_path::already_slow);
 }
 
 template <Role role, class Type>

@@ -17,7 +17,8 @@ constinit std::size_t inherited_count = 0;
 void clear_slots() {
   for (StateSlot* slot = slots; slot != nullptr; slot = slot->next) {
     void* state = slot->state.exchange(nullptr);
-    if (state != nullptr) inherited[inherited_count++ % inherited.size()] = state;
+    if (state == nullptr) continue;
+    inherited[inherited_count++ % inherited.size()] = slot->inherited = state;
   }
 }
 

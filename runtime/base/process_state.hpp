@@ -12,6 +12,7 @@ namespace detail {
 
 struct StateSlot {
   std::atomic<void*> state{nullptr};
+  void* inherited = nullptr;
   StateSlot* next = nullptr;
   std::atomic<bool> listed{false};
 };
@@ -37,6 +38,12 @@ template <class State>
 template <class State>
 State* existing_process_state() {
   return static_cast<State*>(detail::slot_of<State>.state.load(std::memory_order_acquire));
+}
+
+// In a forked child, the State as it was at the fork, or null. Its locks may be held for ever.
+template <class State>
+State* inherited_process_state() {
+  return static_cast<State*>(detail::slot_of<State>.inherited);
 }
 
 // Racing threads may each construct a State and all but one discard theirs, so a constructor must

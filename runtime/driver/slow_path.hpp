@@ -27,7 +27,7 @@ enum Flag : Flags {
   capture_failed_unseen_by_driver = 1 << 10,
   child_capture_failed = 1 << 11,
   limited_device = 1 << 12,
-  ordering_streams = 1 << 13,  // set with limited_device, and in sync mode 1
+  ordering_streams = 1 << 13,  // with limited_device, checking_memory_fully and sync mode 1
   has_callbacks = 1 << 14,
   pool_destroyed = 1 << 28,
   graphs_name_things = 1 << 15,
@@ -36,6 +36,7 @@ enum Flag : Flags {
   forked = 1 << 18,  // from a process that had used CUDA
 
   // Of one thread, and of one call.
+  already_slow = 1 << 29,  // for steps that never by themselves take a call off the fast path
   inside_callback = 1 << 30,
   may_name_dead_handle = 1U << 31,
 };

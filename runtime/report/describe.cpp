@@ -70,7 +70,7 @@ FindingRecord describe(const Finding& finding, Severity severity, os::Symbolizer
                        .severity = severity,
                        .action = finding.action,
                        .message = finding.message,
-                       .fix = std::string(spec.fix),
+                       .fix = finding.fix.empty() ? std::string(spec.fix) : finding.fix,
                        .pid = os::process_id()};
   for (const LabelledSite& labelled : finding.stacks) {
     if (labelled.site) record.stacks.push_back(describe(labelled, symbolizer));

@@ -27,6 +27,7 @@ struct Finding {
   std::vector<LabelledSite> stacks;
   std::optional<Severity> severity;  // when not the check's own
   std::string protection;            // takes the place of `action` if the verdict is to protect
+  std::string fix;                   // when not the check's own advice
 };
 
 // Suppresses, counts and prints, and ends the process if that is the verdict.
