@@ -3,6 +3,7 @@
 #include <mutex>
 #include <type_traits>
 
+#include "runtime/base/os/process.hpp"
 #include "runtime/base/process_state.hpp"
 
 namespace cuguard {
@@ -18,19 +19,60 @@ inline void count_locks(int change) {
   std::atomic_signal_fence(std::memory_order_seq_cst);
 }
 
+// Costs one atomic operation where std::mutex costs two, and two calls into the C library.
 class CountedMutex {
  public:
   void lock() {
     count_locks(1);
-    lock_.lock();
+    if (!take()) [[unlikely]]
+      wait();
   }
+  bool try_lock() {
+    count_locks(1);
+    if (take()) return true;
+    count_locks(-1);
+    return false;
+  }
+  // With no fence here, a thread that is just going to sleep can be missed. It wakes by itself.
   void unlock() {
-    lock_.unlock();
+    if (race_detector != nullptr) [[unlikely]]
+      race_detector->release(this);
+    if (has_sleepers_.load(std::memory_order_relaxed)) [[unlikely]] {
+      release_and_wake();
+    } else {
+      held_.store(0, std::memory_order_release);
+    }
     count_locks(-1);
   }
 
  private:
-  std::mutex lock_;
+  bool take() {
+    if (held_.exchange(1, std::memory_order_acquire) != 0) return false;
+    if (race_detector != nullptr) [[unlikely]]
+      race_detector->acquire(this);
+    return true;
+  }
+
+  [[gnu::cold, gnu::noinline]] void wait() {
+    const os::KeepLastError keep;
+    // Most holders let go sooner than a thread can fall asleep.
+    for (int spins = 0; spins < 2000; ++spins) {
+      if (held_.load(std::memory_order_relaxed) == 0 && take()) return;
+    }
+    for (has_sleepers_ = true; !take(); has_sleepers_ = true) {
+      os::wait_for_change(held_, 1, std::chrono::milliseconds(2));
+    }
+  }
+
+  [[gnu::cold, gnu::noinline]] void release_and_wake() {
+    const os::KeepLastError keep;
+    has_sleepers_ = false;
+    held_ = 0;
+    os::wake_waiters(held_);
+  }
+
+  std::atomic<std::uint32_t> held_{0};
+  std::atomic<bool> has_sleepers_{false};
 };
 
 }  // namespace detail

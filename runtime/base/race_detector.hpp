@@ -5,6 +5,8 @@
 namespace cuguard {
 
 struct RaceDetector {
+  void (*acquire)(void* lock);
+  void (*release)(void* lock);
   void (*begin_ignoring)(const char* file, int line);
   void (*end_ignoring)(const char* file, int line);
 };
