@@ -164,10 +164,7 @@ bool has_hook(const EntryPoint& entry, const void* function) {
 
 std::vector<os::Redirection> hook_driver(const os::Module& driver) {
   // The loader's lock is held here, so no other thread is.
-  if (pipelines[0].count == 0) {
-    announce_slow_path_failures(pipelines);
-    build_pipelines(entry_points, pipelines);
-  }
+  if (pipelines[0].count == 0) build_pipelines(entry_points, pipelines);
   // A driver that was unloaded has no more use for its hooks, and this one may lie where it did.
   for (auto& [target, wanted] : bindings) {
     if (target == nullptr) continue;

@@ -5,6 +5,7 @@
 #include <system_error>
 
 #include "runtime/dispatch/checks.hpp"
+#include "runtime/dispatch/failures.hpp"
 #include "runtime/driver/own_calls.hpp"
 #include "runtime/state/announcements.hpp"
 
@@ -104,7 +105,10 @@ CUresult dispatch(const EntryPoint& entry, void* function, void* const* argument
       start();
       flags |= slow_path::of_process;
     }
-    return call.run(pipeline, flags);
+    const CUresult result = call.run(pipeline, flags);
+    if (is_failure(result) && call.driver_result() == result) [[unlikely]]
+      call_failed.announce(call, result);
+    return result;
   } catch (const std::bad_alloc&) {
     give_up(call, "memory ran out");
   } catch (const std::system_error&) {

@@ -7,13 +7,6 @@
 namespace cuguard {
 namespace {
 
-CUresult announce_if_failed(Call& call) {
-  const CUresult result = call.proceed();
-  if (is_failure(result) && call.driver_result() == result) [[unlikely]]
-    call_failed.announce(call, result);
-  return result;
-}
-
 // WSL's loader passes a call on to a second hook. If it jumps there, the first hook is the caller.
 bool was_passed_on(const void* caller) {
   const std::optional<os::Module> module = os::module_of(caller);
@@ -21,13 +14,6 @@ bool was_passed_on(const void* caller) {
 }
 
 }  // namespace
-
-void announce_slow_path_failures(std::span<Pipeline> pipelines) {
-  for (Pipeline& pipeline : pipelines) {
-    pipeline.append({slow_path::always, announce_if_failed});
-    pipeline.wanted = 0;
-  }
-}
 
 void announce_fast_path_failure(Call& call, CUresult result, const void* caller) try {
   if (thread_holds_lock() || driver::in_own_call || Call::in_driver() != nullptr) return;
