@@ -14,6 +14,7 @@ enum class Effect : std::uint8_t {
   none,
   benign,  // none, and known to harm no capture by succeeding
   lookup,
+  current_context,  // asks about or changes the thread's context, which is harmless anywhere
   // Takes a place in a stream, the default one if it names none.
   order,  // but gives the GPU nothing to run
   enqueue,

@@ -107,6 +107,10 @@ class Steps {
 
 inline bool every_entry_point(const EntryPoint&) { return true; }
 
+inline bool is_beyond_current_context(const EntryPoint& entry) {
+  return entry.effect != Effect::current_context;
+}
+
 template <Effect... effects>
 bool with_effect(const EntryPoint& entry) {
   return ((entry.effect == effects) || ...);

@@ -46,10 +46,11 @@ void record_context(CUcontext handle, CUdevice device, Type type, const CallSite
   Context& context = (*contexts)[handle];
   const bool is_new = context.handle == nullptr || type == Type::created || type == Type::green;
   if (is_new) context = {handle, ++contexts->last_serial, device, type, limited, emulated};
-  // A primary context comes back to life at the same address. The record ends with the context that
-  // it stands for.
-  if (Registry registry(Kind::context, handle);
-      is_new || registry.find_live(Kind::context, handle) == nullptr) {
+  // The handle's record ends with the context that it stands for. A primary context comes back to
+  // life at the same address; one that is merely found current may be the dead one.
+  Registry registry(Kind::context, handle);
+  const Record* record = registry.find(Kind::context, handle);
+  if (record == nullptr || (type != Type::unknown && (is_new || record->life == Life::dead))) {
     registry.add(Kind::context, handle, created, handle);
   }
   if (type == Type::primary) {

@@ -133,7 +133,8 @@ CUresult unguard_recaptured_nodes(Call& call, CUstream, CUstreamCaptureMode, CUg
 }  // namespace
 
 void validate(const Steps& steps) {
-  steps.when(slow_path::inside_callback).before<check_call_from_callback>(every_entry_point);
+  steps.when(slow_path::inside_callback)
+      .before<check_call_from_callback>(is_beyond_current_context);
 }
 
 void attend(const Steps& steps) {

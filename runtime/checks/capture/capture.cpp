@@ -94,7 +94,7 @@ void attend(const Steps& steps) {
           [](const EntryPoint& entry) { return takes_place_in_stream(entry.effect); });
   steps.when(slow_path::capturing)
       .before<cancel_nested_captures>(with_effect<Effect::sync_context>);
-  steps.when(slow_path::capturing).around<watch_for_invalidation>(every_entry_point);
+  steps.when(slow_path::capturing).around<watch_for_invalidation>(is_beyond_current_context);
   steps.before<prepare_for_capture>(with_effect<Effect::begin_capture>);
   attend_to_closing(steps);
   attend_to_cleanup(steps);

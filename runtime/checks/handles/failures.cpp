@@ -34,10 +34,9 @@ void note_runtime(Call&) {
 // The runtime learns from a failed call that the primary context has ended. It then starts that
 // context again and repeats the call.
 bool runtime_will_recover(CUcontext current) {
-  const std::optional<Context> context = find_context(current);
-  if (!context || context->type != Context::Type::primary) return false;
   const std::uintptr_t module = calling_module();
-  return Locked<RuntimeCopies>()->contains(module);
+  if (!Locked<RuntimeCopies>()->contains(module)) return false;
+  return find_context(current).value_or(Context{}).type == Context::Type::primary;
 }
 
 bool is_error_for_dead(Kind kind, CUresult result) {
@@ -65,6 +64,8 @@ std::optional<Refusal> find_dead_context(const Call& call) {
 }
 
 void explain_failure(Call& call, CUresult result) {
+  // These are how a careful program finds out whether a context is still there.
+  if (call.entry.effect == Effect::current_context) return;
   std::optional<Refusal> found;
   bool is_harmless = false;
   call.for_each_handle([&](Kind kind, void* handle) {
