@@ -205,7 +205,8 @@ Action host_action(CUhostFn function, void* data) {
 }
 
 Action event_action(CUgraphNodeType type, CUevent event) {
-  Action action{.params = {.type = type}, .needs = {event_of(event).lifeline.token}};
+  Action action{.params = {.type = type}};
+  action.to_instantiate = action.to_launch = {{event_of(event).lifeline.token}};
   action.params.eventRecord.event = event;  // A wait's parameters have the same layout.
   return action;
 }

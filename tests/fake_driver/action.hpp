@@ -1,6 +1,7 @@
 // One piece of work, in the one form in which it is queued, captured and kept in a graph.
 #pragma once
 
+#include <algorithm>
 #include <memory>
 #include <vector>
 
@@ -29,14 +30,24 @@ struct CopyEnd {
   bool pageable = false;
 };
 
+struct Needs {
+  bool are_met() const { return std::ranges::none_of(objects, &std::weak_ptr<void>::expired); }
+
+  std::vector<std::weak_ptr<void>> objects;
+};
+
 struct Action {
+  bool has_unloaded_code() const {
+    return params.type == CU_GRAPH_NODE_TYPE_KERNEL && !to_launch.are_met();
+  }
+
   CUgraphNodeParams params{};  // holds no pointer into the caller's arguments
   KernelCall call;
   CopyEnd source, destination;
   std::vector<CUstreamBatchMemOpParams> memory_operations;
   std::shared_ptr<void> storage;  // memory that must last as long as the action
-  // The code, events and page-locked memory that the real driver follows pointers to at a launch.
-  std::vector<std::weak_ptr<void>> needs;
+  // What the real driver follows a pointer to, and so crashes without.
+  Needs to_instantiate, to_launch;
 };
 
 // Each of these checks what it is given.

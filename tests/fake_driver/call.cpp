@@ -1,5 +1,6 @@
 #include "call.hpp"
 
+#include <algorithm>
 #include <atomic>
 #include <chrono>
 #include <cstdlib>
@@ -27,6 +28,7 @@ auto& log_callbacks = *new std::map<std::uint64_t, LogCallback>;
 std::uint64_t last_id = 0;
 bool initialized = false;
 std::atomic<bool> forked = false;
+std::atomic<bool> shut_down = false;
 
 void admit(const EntryPoint& entry, const Thread& thread) {
   if (entry.rule == Rule::lookup) return;
@@ -42,19 +44,30 @@ void admit(const EntryPoint& entry, const Thread& thread) {
 
 // A forked child has none of the driver's threads, and perhaps a lock that one of them held.
 CUresult answer_in_forked_child(std::string_view name) {
-  if (name == "cuStreamDestroy") sleep_for_ever();
-  const bool succeeds = name.starts_with("cuEventRecord") || name == "cuEventDestroy";
-  return succeeds ? CUDA_SUCCESS : CUDA_ERROR_NOT_INITIALIZED;
+  const auto is_any = [&](std::initializer_list<std::string_view> names) {
+    return std::ranges::count(names, name) > 0;
+  };
+  if (is_any({"cuStreamDestroy", "cuStreamSynchronize", "cuEventSynchronize"})) sleep_for_ever();
+  if (is_any({"cuStreamQuery", "cuEventQuery"})) return CUDA_ERROR_NOT_READY;
+  if (name == "cuMemFreeAsync") return CUDA_ERROR_OUT_OF_MEMORY;
+  return is_any({"cuEventRecord", "cuEventDestroy", "cuStreamWaitEvent", "cuStreamIsCapturing",
+                 "cuMemsetD8Async", "cuGraphLaunch", "cuUserObjectRelease"})
+             ? CUDA_SUCCESS
+             : CUDA_ERROR_NOT_INITIALIZED;
 }
 
-void log_failure(const Call& call) {
-  std::string message = "Returning " + std::to_string(call.status) + " (" +
-                        error_name(call.status) + ") from " + std::string(call.entry.symbol);
+void log_line(std::string message) {
   const auto callbacks = log_callbacks;
   const HostCode host_code(Rule::lookup);
   for (const auto& [id, callback] : callbacks) {
     callback.function(callback.data, CU_LOG_LEVEL_ERROR, message.data(), message.size());
   }
+}
+
+void log_failure(const Call& call, const std::string& reason) {
+  if (!reason.empty()) log_line(reason);
+  log_line("Returning " + std::to_string(call.status) + " (" + error_name(call.status) + ") from " +
+           std::string(call.entry.symbol));
 }
 
 }  // namespace
@@ -63,7 +76,7 @@ Thread& this_thread() { return thread_state; }
 std::uint64_t next_id() { return ++last_id; }
 std::mutex& driver_lock() { return the_lock; }
 
-void fail(CUresult code) { throw Failure{code}; }
+void fail(CUresult code, std::string reason) { throw Failure{code, std::move(reason)}; }
 
 void crash() {
   the_lock.unlock();  // The host's fault handler may call the driver.
@@ -101,6 +114,7 @@ void HostFunction::run_unlocked() const {
 }
 
 CUresult enter(const EntryPoint& entry, void (*run)(void*), void* body) {
+  if (shut_down && entry.name != "cuGetProcAddress") return CUDA_ERROR_DEINITIALIZED;
   if (forked && entry.rule != Rule::lookup) return answer_in_forked_child(entry.name);
   std::unique_lock held(the_lock, std::defer_lock);
   Thread& thread = thread_state;
@@ -109,24 +123,30 @@ CUresult enter(const EntryPoint& entry, void (*run)(void*), void* body) {
     if (thread.id == 0) thread.id = next_id();
   }
   Call call{entry};
+  std::string reason;
   thread.call = &call;
   try {
     admit(entry, thread);
     run(body);
   } catch (const Failure& failure) {
     call.status = failure.code;
+    reason = failure.reason;
   }
   thread.call = nullptr;
   for (const HostFunction& destructor : call.destructors) destructor.run_unlocked();
   const bool failed = call.status != CUDA_SUCCESS && call.status != CUDA_ERROR_NOT_READY;
-  if (failed && held && thread.needed != Rule::lookup && !log_callbacks.empty()) log_failure(call);
+  if (failed && held && thread.needed != Rule::lookup && !log_callbacks.empty()) {
+    log_failure(call, reason);
+  }
   return call.status;
 }
 
 void api::cuInit(unsigned flags) {
   require(flags == 0);
   require(!settings().limited.empty(), CUDA_ERROR_NO_DEVICE);
-  if (!std::exchange(initialized, true)) os::call_in_forked_child([] { forked = true; });
+  if (std::exchange(initialized, true)) return;
+  os::call_in_forked_child([] { forked = true; });
+  std::atexit([] { shut_down = true; });
 }
 
 void api::cuLogsRegisterCallback(CUlogsCallback function, void* data, CUlogsCallbackHandle* out) {

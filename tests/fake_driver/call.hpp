@@ -1,5 +1,5 @@
 // The frame round every call. One lock guards all of the driver's state; it is let go only to wait
-// and to run the host's code. No state is ever destroyed, so exit handlers can use the driver.
+// and to run the host's code. No state is ever destroyed, so calls may go on during exit.
 #pragma once
 
 #include <array>
@@ -7,6 +7,7 @@
 #include <cstdint>
 #include <memory>
 #include <mutex>
+#include <string>
 #include <string_view>
 #include <type_traits>
 #include <vector>
@@ -63,9 +64,10 @@ std::uint64_t next_id();
 
 struct Failure {
   CUresult code;
+  std::string reason;  // for the log, if the real driver gives one
 };
 
-[[noreturn]] void fail(CUresult code);
+[[noreturn]] void fail(CUresult code, std::string reason = {});
 // Dies as the real driver does when it follows a pointer into freed memory.
 [[noreturn]] void crash();
 // Never returns, as when the real driver waits for a lock in freed memory. Other threads go on.
@@ -76,8 +78,9 @@ struct Lifeline {
   std::shared_ptr<void> token = std::make_shared<char>();
 };
 
-inline void require(bool condition, CUresult code = CUDA_ERROR_INVALID_VALUE) {
-  if (!condition) fail(code);
+inline void require(bool condition, CUresult code = CUDA_ERROR_INVALID_VALUE,
+                    const char* reason = "") {
+  if (!condition) fail(code, reason);
 }
 
 template <class T>

@@ -23,7 +23,7 @@ constexpr std::size_t streams_in_a_batch = 36;
 struct Context {
   bool is_part_of(const Context& other) const { return this == &other || primary == &other; }
   Context& whole() { return primary ? *primary : *this; }
-  void require_no_fault() const { require(fault == CUDA_SUCCESS, fault); }
+  void require_no_fault() const { require(fault == CUDA_SUCCESS, fault, "Sticky error detected"); }
   CUcontext handle() { return reinterpret_cast<CUcontext>(this); }
 
   CUdevice device = 0;

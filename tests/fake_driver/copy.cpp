@@ -45,13 +45,16 @@ void check_end(Action& action, CopyEnd& end, CUmemorytype type) {
   require_range(end.start, extent_of(action.params.memcpy.copyParams, end), type);
   const Allocation* allocation = allocation_holding(end.start);
   end.pageable = allocation == nullptr;
-  if (allocation && is_on_host(end.start)) action.needs.push_back(allocation->lifeline.token);
+  if (!allocation || !allocation->context) return;
+  action.to_instantiate.objects.push_back(allocation->lifeline.token);
+  if (is_on_host(end.start)) action.to_launch.objects.push_back(allocation->lifeline.token);
 }
 
 void submit_copy(const CUDA_MEMCPY3D& copy, CUstream handle, Form form) {
   Stream& stream = usable_stream(handle);
   if (form == Form::synchronous) uncaptured_queue(handle);
   Action action = copy_action(copy);
+  if (extent_of(copy, action.source) == 0) return;
   if (stream.capture) return submit(stream, action);
   const CUdeviceptr from = action.source.start;
   const CUdeviceptr to = action.destination.start;
@@ -129,7 +132,9 @@ CUDA_MEMCPY3D one_layer(const CUDA_MEMCPY2D& flat) {
 
 void submit_set(const CUDA_MEMSET_NODE_PARAMS_v2& set, CUstream handle, Form form) {
   Stream& stream = usable_stream(handle);
-  submit(stream, set_action(set));
+  const Action action = set_action(set);
+  if (set.width == 0 || set.height == 0) return;
+  submit(stream, action);
   const bool on_host =
       is_kind(set.dst, MemoryKind::pinned) || is_kind(set.dst, MemoryKind::registered);
   if (form == Form::synchronous && on_host && !stream.capture) {

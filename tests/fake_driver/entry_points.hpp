@@ -211,7 +211,9 @@
   FAKE_ONE(X, cuLaunchHostFunc_v2, 13010, 4, in_callback) \
   FAKE_PTSZ(X, cuLaunchKernel, 4000, 11, ordinary) \
   FAKE_PTSZ(X, cuLaunchKernelEx, 11060, 4, ordinary) \
+  FAKE_ONE(X, cuLibraryEnumerateKernels, 12040, 3, ordinary) \
   FAKE_ONE(X, cuLibraryGetKernel, 12000, 3, ordinary) \
+  FAKE_ONE(X, cuLibraryGetKernelCount, 12040, 2, ordinary) \
   FAKE_ONE(X, cuLibraryGetModule, 12000, 2, ordinary) \
   FAKE_ONE(X, cuLibraryLoadData, 12000, 8, ordinary) \
   FAKE_ONE(X, cuLibraryLoadFromFile, 12000, 8, ordinary) \
@@ -298,7 +300,9 @@
   FAKE_ONE(X, cuMipmappedArrayCreate, 5000, 3, ordinary) \
   FAKE_ONE(X, cuMipmappedArrayDestroy, 5000, 1, ordinary) \
   FAKE_ONE(X, cuMipmappedArrayGetLevel, 5000, 3, ordinary) \
+  FAKE_ONE(X, cuModuleEnumerateFunctions, 12040, 3, ordinary) \
   FAKE_ONE(X, cuModuleGetFunction, 2000, 3, ordinary) \
+  FAKE_ONE(X, cuModuleGetFunctionCount, 12040, 2, ordinary) \
   FAKE_ONE(X, cuModuleGetLoadingMode, 11070, 1, ordinary) \
   FAKE_ONE(X, cuModuleLoad, 2000, 2, ordinary) \
   FAKE_ONE(X, cuModuleLoadData, 2000, 2, ordinary) \

@@ -93,7 +93,9 @@ void api::cuEventRecordWithFlags(CUevent handle, CUstream stream_handle, unsigne
   Event& event = event_of(handle);
   Stream& stream = usable_stream(stream_handle);
   require(flags <= CU_EVENT_RECORD_EXTERNAL);
-  require(stream.context().is_part_of(*event.context), CUDA_ERROR_INVALID_HANDLE);
+  require(stream.context().is_part_of(*event.context), CUDA_ERROR_INVALID_HANDLE,
+          "CU_EVENT_RECORD_EXTERNAL flag is not set and event did not come from expected device "
+          "context");
   if (flags == CU_EVENT_RECORD_EXTERNAL) {
     require(stream.capture != nullptr, CUDA_ERROR_ILLEGAL_STATE);
     capture_action(stream, event_action(CU_GRAPH_NODE_TYPE_EVENT_RECORD, handle));

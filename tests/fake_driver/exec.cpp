@@ -129,22 +129,18 @@ std::size_t chosen_child(const CUgraphNodeParams& params) {
   return value != 0 ? 0 : 1;
 }
 
-bool lacks_something(const Action& action) {
-  return std::ranges::any_of(action.needs, &std::weak_ptr<void>::expired);
-}
-
-void crash_if_code_is_unloaded(const Plan& plan) {
-  for (const PlannedNode& planned : plan.nodes) {
-    const Action& action = planned.action;
-    if (action.params.type == CU_GRAPH_NODE_TYPE_KERNEL && lacks_something(action)) crash();
-    for (const Plan& child : planned.children) crash_if_code_is_unloaded(child);
-  }
+bool any_action(const Plan& plan, bool (*test)(const Action&)) {
+  return std::ranges::any_of(plan.nodes, [&](const PlannedNode& planned) {
+    return test(planned.action) || std::ranges::any_of(planned.children, [&](const Plan& child) {
+             return any_action(child, test);
+           });
+  });
 }
 
 void run_plan(Queue& queue, const Plan& plan) {
   for (const PlannedNode& planned : plan.nodes) {
     if (!planned.enabled) continue;
-    if (lacks_something(planned.action)) {
+    if (!planned.action.to_launch.are_met()) {
       if (planned.action.params.type == CU_GRAPH_NODE_TYPE_EVENT_RECORD) hang();
       crash();
     }
@@ -194,7 +190,7 @@ void api::cuGraphInstantiateWithFlags(CUgraphExec* out, CUgraph handle, unsigned
   Plan plan = plan_of(graph);
   std::unordered_set<Context*> contexts;
   gather_contexts(plan, contexts);
-  crash_if_code_is_unloaded(plan);
+  if (any_action(plan, [](const Action& it) { return !it.to_instantiate.are_met(); })) crash();
   Exec& exec = exec_pool.create();
   exec.contexts = std::move(contexts);
   exec.flags = flags;
@@ -244,6 +240,7 @@ void api::cuGraphLaunch(CUgraphExec handle, CUstream stream) {
     queue.submit([held_until_now = references] { return true; });
   });
   exec.last_launch = end_of(queue);
+  block_if_asked(queue);
 }
 
 void api::cuGraphExecUpdate_v2(CUgraphExec handle, CUgraph graph,
@@ -251,6 +248,8 @@ void api::cuGraphExecUpdate_v2(CUgraphExec handle, CUgraph graph,
   Exec& exec = exec_of(handle);
   required(info) = {CU_GRAPH_EXEC_UPDATE_ERROR};
   const Plan fresh = plan_of(graph_of(graph));
+  require(!any_action(fresh, [](const Action& it) { return it.has_unloaded_code(); }),
+          CUDA_ERROR_GRAPH_EXEC_UPDATE_FAILURE);
   info->result = compare(exec.plan, fresh);
   require(info->result == CU_GRAPH_EXEC_UPDATE_SUCCESS, CUDA_ERROR_GRAPH_EXEC_UPDATE_FAILURE);
   take_actions(exec.plan, fresh);
@@ -281,7 +280,9 @@ void api::cuGraphExecNodeSetParams(CUgraphExec handle, CUgraphNode node,
 }
 
 void api::cuGraphNodeSetEnabled(CUgraphExec handle, CUgraphNode node, unsigned enabled) {
-  planned_node(handle, node).enabled = enabled != 0;
+  PlannedNode& planned = planned_node(handle, node);
+  planned.enabled = enabled != 0;
+  require(!planned.action.has_unloaded_code(), CUDA_ERROR_UNKNOWN);
 }
 
 void api::cuGraphNodeGetEnabled(CUgraphExec handle, CUgraphNode node, unsigned* out) {

@@ -88,6 +88,7 @@ Graph& clone_graph(Graph& original) {
   clone.references.copy_from(original.references);
   std::unordered_map<CUgraphNode, Node*> twins;
   for (Node* node : original.nodes) {
+    if (node->action.has_unloaded_code()) crash();
     Node& twin = *(twins[node->handle()] = &add_node(clone, {}, node->action));
     twin.cloned_from = node->id;
     for (CUgraph child : node->children) give_child(twin, clone_graph(child_graph(child)));

@@ -41,8 +41,8 @@ Action kernel_action(const CUDA_KERNEL_NODE_PARAMS_v3& params) {
       std::uint64_t{params.blockDimX} * params.blockDimY * params.blockDimZ;
   require(threads > 0 && threads <= 1024 && params.gridDimX && params.gridDimY && params.gridDimZ);
   Action action{.params = {.type = CU_GRAPH_NODE_TYPE_KERNEL},
-                .call = read_arguments(function, params.kernelParams, params.extra),
-                .needs = {function.lifeline.token}};
+                .call = read_arguments(function, params.kernelParams, params.extra)};
+  action.to_instantiate = action.to_launch = {{function.lifeline.token}};
   action.params.kernel = params;
   if (Context* owner = function.module->context) action.params.kernel.ctx = owner->handle();
   action.params.kernel.kernelParams = action.params.kernel.extra = nullptr;
@@ -54,14 +54,21 @@ void api::cuLaunchKernel(CUfunction function, unsigned grid_x, unsigned grid_y, 
                          CUstream handle, void** arguments, void** extra) {
   Stream& stream = usable_stream(handle);
   try {
-    const Context* owner = function_of(function).module->context;
-    require(!owner || stream.context().is_part_of(*owner), CUDA_ERROR_INVALID_HANDLE);
+    Function& launched = function_of(function);
+    Module& module = *launched.module;
+    if (module.context && !stream.context().is_part_of(*module.context)) {
+      fail(CUDA_ERROR_INVALID_HANDLE,
+           "CUDA Stream must be associated with the same CUDA Context that loaded CUFunction " +
+               launched.name);
+    }
+    (module.library ? *module.library : module).last_user = &stream.context().whole();
     submit(stream, kernel_action({function, grid_x, grid_y, grid_z, block_x, block_y, block_z,
                                   shared, arguments, extra, nullptr, stream.context().handle()}));
   } catch (const Failure& failure) {
     if (stream.capture) break_capture(*stream.capture, failure.code);
     throw;
   }
+  if (!stream.capture) block_if_asked(*stream.queue);
 }
 
 void api::cuLaunchCooperativeKernel(CUfunction function, unsigned grid_x, unsigned grid_y,

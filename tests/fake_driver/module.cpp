@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cstdio>
+#include <ranges>
 
 #include "api.hpp"
 #include "capture.hpp"
@@ -71,7 +72,9 @@ Function& function_named(Module& module, const char* name) {
 // The two kinds of handle are not interchangeable outside a launch.
 Function& function_with_kind(const void* handle, bool is_kernel) {
   Function& function = function_of(handle);
-  require(is_library(*function.module) == is_kernel, CUDA_ERROR_INVALID_HANDLE);
+  require(is_library(*function.module) == is_kernel, CUDA_ERROR_INVALID_HANDLE,
+          is_kernel ? "kernel is of wrong type, expected CUkernel and received CUfunction"
+                    : "Cannot pass CUkernel handle to this API");
   return function;
 }
 
@@ -94,6 +97,14 @@ void describe_parameter(const Function& function, size_t index, size_t* offset, 
   put_if_asked(size, function.parameters[index].size);
 }
 
+template <class Handle>
+void enumerate(Module& module, Handle* out, unsigned room) {
+  require(out != nullptr);
+  for (const auto& [name, parameters] : module.signatures | std::views::take(room)) {
+    *out++ = reinterpret_cast<Handle>(&function_named(module, name.c_str()));
+  }
+}
+
 }  // namespace
 
 Function& function_of(const void* function_or_kernel) {
@@ -107,6 +118,7 @@ void destroy_modules_of(Context& context) {
 void api::cuModuleLoadData(CUmodule* out, const void* image) {
   Context& context = current_context().whole();
   require(out && image);
+  wait_without_proof(context);
   Module& module = module_pool.create();
   module.context = &context;
   module.signatures = read_signatures(static_cast<const char*>(image));
@@ -141,6 +153,14 @@ void api::cuModuleGetFunction(CUfunction* out, CUmodule handle, const char* name
   required(out) = reinterpret_cast<CUfunction>(&function_named(module_of(handle), name));
 }
 
+void api::cuModuleGetFunctionCount(unsigned* out, CUmodule handle) {
+  required(out) = module_of(handle).signatures.size();
+}
+
+void api::cuModuleEnumerateFunctions(CUfunction* out, unsigned room, CUmodule handle) {
+  enumerate(module_of(handle), out, room);
+}
+
 void api::cuLibraryLoadData(CUlibrary* out, const void* image, CUjit_option*, void**, unsigned,
                             CUlibraryOption*, void**, unsigned) {
   require(out && image);
@@ -155,13 +175,22 @@ void api::cuLibraryLoadFromFile(CUlibrary* out, const char* path, CUjit_option*,
 }
 
 void api::cuLibraryUnload(CUlibrary handle) {
-  Module& library = library_of(handle);
+  Context* user = library_of(handle).last_user;
   forbid_as_unsafe();
-  unload(library);
+  if (user) wait_until_idle(*user);
+  unload(library_of(handle));
 }
 
 void api::cuLibraryGetKernel(CUkernel* out, CUlibrary handle, const char* name) {
   required(out) = reinterpret_cast<CUkernel>(&function_named(library_of(handle), name));
+}
+
+void api::cuLibraryGetKernelCount(unsigned* out, CUlibrary handle) {
+  required(out) = library_of(handle).signatures.size();
+}
+
+void api::cuLibraryEnumerateKernels(CUkernel* out, unsigned room, CUlibrary handle) {
+  enumerate(library_of(handle), out, room);
 }
 
 void api::cuLibraryGetModule(CUmodule* out, CUlibrary handle) {
@@ -199,7 +228,9 @@ void api::cuFuncGetModule(CUmodule* out, CUfunction handle) {
 }
 
 void api::cuFuncGetName(const char** out, CUfunction handle) {
-  required(out) = as_function(handle).name.c_str();
+  const Function& function = as_function(handle);
+  if (function.module->context) function.module->context->require_no_fault();
+  required(out) = function.name.c_str();
 }
 
 void api::cuFuncGetAttribute(int* out, CUfunction_attribute name, CUfunction handle) {

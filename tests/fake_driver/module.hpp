@@ -24,8 +24,9 @@ struct Function {
 
 struct Module {
   Context* context = nullptr;
-  Module* library = nullptr;  // set in a library's module
-  Module* module = nullptr;   // set in a library once its module has been asked for
+  Module* library = nullptr;     // set in a library's module
+  Module* module = nullptr;      // set in a library once its module has been asked for
+  Context* last_user = nullptr;  // of its kernels; unloading a library waits for that context
   Signatures signatures;
   std::map<std::string, Function*> functions;
 };

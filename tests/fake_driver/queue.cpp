@@ -183,6 +183,11 @@ void query(const Point& point, const Context& context) {
 }
 
 void wait_without_proof(Context& context) { synchronize({end_of(context).marks}, context); }
+void wait_until_idle(Context& context) { wait_until_reached({end_of(context).marks}); }
+
+void block_if_asked(Queue& queue) {
+  if (settings().launches_block) synchronize(end_of(queue), queue.context);
+}
 
 void poll_soon() {
   if (std::exchange(poll_posted, true)) return;

@@ -67,6 +67,10 @@ void query(const Point& point, const Context& context);
 // For calls that wait for the context without promising to, which proves nothing.
 void wait_without_proof(Context& context);
 
+// The same for calls that succeed after a fault.
+void wait_until_idle(Context& context);
+// Waits for a kernel or graph launch if CUDA_LAUNCH_BLOCKING asks for that.
+void block_if_asked(Queue& queue);
 // For a step that waits on memory: has it tried again shortly.
 void poll_soon();
 

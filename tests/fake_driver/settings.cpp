@@ -80,6 +80,7 @@ Settings read_settings() {
       read.any_limited = read.any_limited || read.limited[device];
     }
   }
+  read.launches_block = list_in("CUDA_LAUNCH_BLOCKING") == std::vector<std::string>{"1"};
   return read;
 }
 

@@ -1,4 +1,4 @@
-// The FAKE_CUDA_* variables, each read when it is first needed.
+// The FAKE_CUDA_* variables and CUDA_LAUNCH_BLOCKING, each read when it is first needed.
 #pragma once
 
 #include <vector>
@@ -10,6 +10,7 @@ namespace fake {
 struct Settings {
   std::vector<bool> limited;  // one for each device
   bool any_limited = false;
+  bool launches_block = false;
 };
 
 const Settings& settings();

@@ -59,8 +59,7 @@
   FAKE_NO(X, cuIpcOpenMemHandle_v2, 11000, 3) FAKE_NO(X, cuKernelSetCacheConfig, 12000, 3) \
   FAKE_NO(X, cuLaunch, 2000, 1) FAKE_NO(X, cuLaunchCooperativeKernelMultiDevice, 9000, 3) \
   FAKE_NO(X, cuLaunchGrid, 2000, 3) FAKE_NO(X, cuLaunchGridAsync, 2000, 4) \
-  FAKE_NO(X, cuLibraryEnumerateKernels, 12040, 3) FAKE_NO(X, cuLibraryGetGlobal, 12000, 4) \
-  FAKE_NO(X, cuLibraryGetKernelCount, 12040, 2) FAKE_NO(X, cuLibraryGetManaged, 12000, 4) \
+  FAKE_NO(X, cuLibraryGetGlobal, 12000, 4) FAKE_NO(X, cuLibraryGetManaged, 12000, 4) \
   FAKE_NO(X, cuLibraryGetUnifiedFunction, 12000, 3) FAKE_NO(X, cuLinkAddData_v2, 6050, 8) \
   FAKE_NO(X, cuLinkAddFile_v2, 6050, 6) FAKE_NO(X, cuLinkComplete, 5050, 3) \
   FAKE_NO(X, cuLinkCreate_v2, 6050, 4) FAKE_NO(X, cuLinkDestroy, 5050, 1) \
@@ -79,7 +78,6 @@
   FAKE_NO(X, cuMemcpy3DPeerAsync, 4000, 2) FAKE_NO(X, cuMemcpyBatchAsync_v2, 13000, 8) \
   FAKE_NO(X, cuMipmappedArrayGetMemoryRequirements, 11060, 3) \
   FAKE_NO(X, cuMipmappedArrayGetSparseProperties, 11010, 2) \
-  FAKE_NO(X, cuModuleEnumerateFunctions, 12040, 3) FAKE_NO(X, cuModuleGetFunctionCount, 12040, 2) \
   FAKE_NO(X, cuModuleGetGlobal_v2, 3020, 4) FAKE_NO(X, cuModuleGetSurfRef, 3000, 3) \
   FAKE_NO(X, cuModuleGetTexRef, 2000, 3) FAKE_NO(X, cuMulticastAddDevice, 12010, 2) \
   FAKE_NO(X, cuMulticastBindAddr, 12010, 5) FAKE_NO(X, cuMulticastBindMem, 12010, 6) \
