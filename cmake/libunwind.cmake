@@ -37,7 +37,7 @@ file(CONFIGURE OUTPUT ${libunwind_BINARY_DIR}/config.h CONTENT [[
 set(common init flush_cache Gget_accessors Gget_reg Gset_reg Gset_caching_policy
            Gfind_dynamic_proc_info Gput_dynamic_unwind_info Gdyn-extract Gdyn-remote)
 set(dwarf global Gexpr Gfde Gparser Gpe Gfind_proc_info-lsb Gget_proc_info_in_range)
-set(processor is_fpreg Gcreate_addr_space Gget_save_loc Gglobal Ginit Ginit_remote Gis_signal_frame
+set(processor is_fpreg Gcreate_addr_space Gget_proc_info Gget_save_loc Gglobal Ginit Ginit_remote Gis_signal_frame
               Gos-linux Gregs Gstash_frame Gstep)
 list(TRANSFORM common REPLACE .+ ${from}/src/mi/\\0.c)
 list(TRANSFORM dwarf REPLACE .+ ${from}/src/dwarf/\\0.c)

@@ -33,16 +33,6 @@ void visit_arrays(const Copy& copy, HandleVisitor visit) {
   if (copy.dstMemoryType == CU_MEMORYTYPE_ARRAY) visit(Kind::array, copy.dstArray);
 }
 
-template <class Copy>
-void visit_copy(const Copy& copy, absl::FunctionRef<void(std::uintptr_t)> visit) {
-  const auto side = [&](CUmemorytype type, const void* host, CUdeviceptr device) {
-    if (type == CU_MEMORYTYPE_ARRAY) return;
-    visit(type == CU_MEMORYTYPE_HOST ? reinterpret_cast<std::uintptr_t>(host) : device);
-  };
-  side(copy.srcMemoryType, copy.srcHost, copy.srcDevice);
-  side(copy.dstMemoryType, copy.dstHost, copy.dstDevice);
-}
-
 }  // namespace
 
 CUresult Call::call_driver() {
@@ -136,11 +126,11 @@ void Call::for_each_address(absl::FunctionRef<void(std::uintptr_t)> visit) const
       const std::span list(argument<CUdeviceptr*>(index), first<std::size_t>(Role::size));
       for (const CUdeviceptr address : list) visit(address);
     } else if (role == Role::copy_2d) {
-      visit_copy(*argument<CUDA_MEMCPY2D*>(index), visit);
+      for_each_address_in(*argument<CUDA_MEMCPY2D*>(index), visit);
     } else if (role == Role::copy_3d) {
-      visit_copy(*argument<CUDA_MEMCPY3D*>(index), visit);
+      for_each_address_in(*argument<CUDA_MEMCPY3D*>(index), visit);
     } else if (role == Role::copy_3d_peer) {
-      visit_copy(*argument<CUDA_MEMCPY3D_PEER*>(index), visit);
+      for_each_address_in(*argument<CUDA_MEMCPY3D_PEER*>(index), visit);
     } else if (role == Role::copy_3d_batch) {
       const std::size_t count = index == 0 ? 1 : argument<std::size_t>(0);
       for (const auto& copy : std::span(argument<CUDA_MEMCPY3D_BATCH_OP*>(index), count)) {

@@ -135,6 +135,16 @@ void for_each_handle_in(const CUlaunchConfig& config, Visit visit) {
   }
 }
 
+template <class Copy>
+void for_each_address_in(const Copy& copy, absl::FunctionRef<void(std::uintptr_t)> visit) {
+  const auto side = [&](CUmemorytype type, const void* host, CUdeviceptr device) {
+    if (type == CU_MEMORYTYPE_ARRAY) return;
+    visit(type == CU_MEMORYTYPE_HOST ? reinterpret_cast<std::uintptr_t>(host) : device);
+  };
+  side(copy.srcMemoryType, copy.srcHost, copy.srcDevice);
+  side(copy.dstMemoryType, copy.dstHost, copy.dstDevice);
+}
+
 inline bool is_default_stream(CUstream stream) {
   return stream == nullptr || stream == CU_STREAM_LEGACY || stream == CU_STREAM_PER_THREAD;
 }

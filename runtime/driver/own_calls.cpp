@@ -72,13 +72,21 @@ RelaxedCaptureMode::~RelaxedCaptureMode() {
   if (entered_ && restore() != CUDA_SUCCESS) restore();
 }
 
+CurrentContext::CurrentContext(CUcontext context)
+    : was_current_(context == current_context()),
+      was_pushed_(!was_current_ && DRIVER(cuCtxPushCurrent_v2)(context) == CUDA_SUCCESS) {}
+
+CurrentContext::~CurrentContext() {
+  CUcontext popped = nullptr;
+  if (was_pushed_) DRIVER(cuCtxPopCurrent_v2)(&popped);
+}
+
 CUevent create_event_in(CUcontext context) {
-  const bool switching = context != current_context();
-  if (switching && DRIVER(cuCtxPushCurrent_v2)(context) != CUDA_SUCCESS) return nullptr;
+  const CurrentContext current(context);
   CUevent event = nullptr;
-  if (DRIVER(cuEventCreate)(&event, CU_EVENT_DISABLE_TIMING) != CUDA_SUCCESS) event = nullptr;
-  if (switching) DRIVER(cuCtxPopCurrent_v2)(&context);
-  return event;
+  const bool is_made =
+      current.entered() && DRIVER(cuEventCreate)(&event, CU_EVENT_DISABLE_TIMING) == CUDA_SUCCESS;
+  return is_made ? event : nullptr;
 }
 
 }  // namespace cuguard::driver

@@ -82,6 +82,21 @@ class RelaxedCaptureMode {
   bool entered_;
 };
 
+// Makes a context current for as long as it lives.
+class CurrentContext {
+ public:
+  explicit CurrentContext(CUcontext context);
+  ~CurrentContext();
+  CurrentContext(const CurrentContext&) = delete;
+  CurrentContext& operator=(const CurrentContext&) = delete;
+
+  bool entered() const { return was_current_ || was_pushed_; }
+
+ private:
+  bool was_current_;
+  bool was_pushed_;
+};
+
 // A new event without timing that belongs to `context`, or null.
 CUevent create_event_in(CUcontext context);
 

@@ -46,6 +46,15 @@ void prepare_unwinder();
 std::size_t unwind(std::span<std::uintptr_t> frames, AddressRange hidden, AddressRange boundary,
                    UnwindInputs& inputs, const Frame* start = nullptr);
 
+struct LiveFrame {
+  std::uintptr_t function;  // where its code begins
+  std::uintptr_t instruction;
+  std::uintptr_t stack_pointer;  // its variables lie from here up to its caller's stack pointer
+};
+
+// The whole stack, from the caller outwards.
+void for_each_live_frame(absl::FunctionRef<void(const LiveFrame&)> visit);
+
 // In a signal or exception handler: the stack that it interrupted, from `instruction`.
 // Async-signal-safe.
 std::size_t unwind_interrupted(std::span<std::uintptr_t> frames, const void* instruction);

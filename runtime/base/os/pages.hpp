@@ -14,6 +14,9 @@ void unmap_pages(std::uintptr_t begin, std::size_t size);
 // Closed pages can be neither read nor written. The range may span neighbouring mappings.
 void protect_pages(std::uintptr_t begin, std::size_t size, bool closed);
 
+// Whether the host can read the byte at this address.
+bool is_mapped(std::uintptr_t address);
+
 // The word at an address that may not be readable. Zero if it is not, or is misaligned.
 // Async-signal-safe.
 std::uintptr_t peek(std::uintptr_t address);

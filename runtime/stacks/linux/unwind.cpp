@@ -24,6 +24,8 @@ constexpr bool marks_interrupted_frame = false;
 constexpr unw_word_t signature_bits = ~unw_word_t{0} << 48;  // of pointer authentication
 #endif
 
+constexpr int most_frames = 4096;  // a corrupt stack may go round in a circle
+
 class Walk {
  public:
   // Starts at the caller of `start`.
@@ -37,6 +39,12 @@ class Walk {
   bool was_interrupted() const { return was_interrupted_; }
   // Inside the instruction that was running, so that a call's own line is found.
   std::uintptr_t address() { return value_of(UNW_REG_IP) - (has_returned_ ? 1 : 0); }
+
+  LiveFrame frame() {
+    unw_proc_info_t function{};
+    unw_get_proc_info(&cursor_, &function);
+    return {function.start_ip, address(), value_of(UNW_REG_SP)};
+  }
 
   void step() {
     const auto is_signal_frame = [&] { return unw_is_signal_frame(&cursor_) > 0; };
@@ -189,10 +197,15 @@ class Walk {
   return count;
 }
 
+[[gnu::noinline]] void for_each_live_frame(absl::FunctionRef<void(const LiveFrame&)> visit) {
+  Walk walk(this_frame());
+  for (int left = most_frames; left > 0 && walk.has_frame(); --left, walk.step())
+    visit(walk.frame());
+}
+
 void prepare_unwinder() { const Walk first(this_frame()); }
 
 [[gnu::noinline]] bool in_signal_handler() {
-  constexpr int most_frames = 4096;  // a corrupt stack may go round in a circle
   Walk walk(this_frame());
   for (int left = most_frames; left > 0 && walk.has_frame() && !walk.was_interrupted(); --left) {
     walk.step();

@@ -58,6 +58,17 @@ std::size_t unwind_interrupted(std::span<std::uintptr_t> frames, const void*) {
   return count;
 }
 
+[[gnu::noinline]] void for_each_live_frame(absl::FunctionRef<void(const LiveFrame&)> visit) {
+  CONTEXT registers;
+  RtlCaptureContext(&registers);
+  walk(registers, [&](std::uintptr_t address) {
+    DWORD64 image = 0;
+    const auto* function = RtlLookupFunctionEntry(address, &image, nullptr);
+    visit({function != nullptr ? image + function->BeginAddress : 0, address, registers.Rsp});
+    return true;
+  });
+}
+
 bool in_signal_handler() { return faulting_registers != nullptr; }
 
 }  // namespace cuguard::os

@@ -33,6 +33,8 @@ bool is_readable(std::uintptr_t address) {
          errno == EINVAL;
 }
 
+bool is_mapped(std::uintptr_t address) { return is_readable(address & -sizeof address); }
+
 std::uintptr_t peek(std::uintptr_t address) {
   const bool can_read = address % sizeof address == 0 && is_readable(address);
   return can_read ? *reinterpret_cast<const std::uintptr_t*>(address) : 0;

@@ -129,6 +129,7 @@ bool add_first_import(HANDLE process, Program program, const std::string& name) 
     if (list.back().Name == 0) break;
   }
 
+  // It asks for the first export, whichever that is, only so that the library is loaded.
   struct Import {
     std::uint64_t requests[2] = {IMAGE_ORDINAL_FLAG64 | 1, 0};
     std::uint64_t slots[2] = {IMAGE_ORDINAL_FLAG64 | 1, 0};

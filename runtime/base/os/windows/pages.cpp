@@ -34,6 +34,12 @@ void protect_pages(std::uintptr_t begin, std::size_t size, bool closed) {
   }
 }
 
+bool is_mapped(std::uintptr_t address) {
+  char byte = 0;
+  return ReadProcessMemory(GetCurrentProcess(), reinterpret_cast<void*>(address), &byte, 1,
+                           nullptr) != FALSE;
+}
+
 std::uintptr_t peek(std::uintptr_t address) {
   std::uintptr_t word = 0;
   if (address % sizeof word != 0) return 0;
