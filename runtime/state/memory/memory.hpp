@@ -1,0 +1,56 @@
+// The process's memory: what the driver has allocated, and the blocks into which the host's pools
+// divide that. Read and written through a Locked<Memory>, which may be taken inside a Registry, but
+// not around one.
+#pragma once
+
+#include "runtime/base/locked.hpp"
+#include "runtime/driver/steps.hpp"
+#include "runtime/state/memory/blocks.hpp"
+
+namespace cuguard {
+
+class Memory {
+ public:
+  Blocks blocks;
+
+  void add_allocation(Resource::Type type, os::AddressRange range, CUcontext context,
+                      const CallSite& created);
+  // The allocation that holds `address`, or the freed one that held it last. Null if there is none.
+  const ResourcePtr& allocation_at(std::uintptr_t address);
+  ResourcePtr live_allocation_at(std::uintptr_t address);
+  void for_each_allocation(os::AddressRange range,
+                           absl::FunctionRef<void(const ResourcePtr&)> visit);
+  // For allocations whose fate is not known.
+  void forget_allocations_of(CUcontext context);
+  // Whether the number lies between the lowest and the highest address ever allocated.
+  bool may_be_address(std::uintptr_t number) const { return extent_.contains(number); }
+
+  void bury(const ResourcePtr& resource, const Death& death);
+
+  // While a graph names this resource, which has gone or may go unseen, launches are checked.
+  void doubt(ResourcePtr resource);
+  // Changes with each doubt().
+  std::uint64_t doubts() const { return doubts_; }
+  // Ends the checking of launches if no graph names such a resource any more.
+  void drop_settled_doubts();
+
+ private:
+  void forget_old_deaths();
+
+  RangeMap<ResourcePtr> allocations_;
+  std::size_t size_after_forgetting_ = 0;
+  os::AddressRange extent_;
+  std::vector<ResourcePtr> doubted_;
+  std::uint64_t doubts_ = 1;
+};
+
+// What a call that frees or unregisters one allocation is given. Its first argument.
+inline std::uintptr_t freed_address(const Call& call) { return call.argument<std::uintptr_t>(0); }
+bool frees_allocation(const EntryPoint& entry);
+
+// Set when the driver allocates for this thread. A pool does that just before it hands out a block.
+inline constinit thread_local bool has_new_allocation = false;
+
+void track_allocations(const Steps& steps);
+
+}  // namespace cuguard

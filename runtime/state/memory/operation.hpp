@@ -1,0 +1,63 @@
+// What one node of a graph names.
+#pragma once
+
+#include <absl/container/inlined_vector.h>
+
+#include "runtime/state/memory/kernels.hpp"
+#include "runtime/state/memory/memory.hpp"
+
+namespace cuguard {
+
+struct Use {
+  Name resource;
+  std::uintptr_t address = 0;
+  // Null where the use is certain, as that of a copy is.
+  const ArgumentWord* word = nullptr;
+};
+
+// Graphs that were copied from one another share these. `uses` needs Locked<Memory>.
+struct Operation {
+  CallSite site;
+  const char* verb;  // "captured", "added" or "set"
+  const char* call;
+  bool is_set = false;  // of memory, to a value
+  std::shared_ptr<Kernel> kernel;
+  absl::InlinedVector<Use, 4> uses;
+
+  // "captured as argument 3 of fill"
+  std::string describe(const Use& use) const;
+};
+
+using OperationPtr = std::shared_ptr<Operation>;
+
+// Each name() adds what some parameters name. They take locks and call the driver.
+class OperationBuilder {
+ public:
+  OperationBuilder(Call& call, const char* verb);
+
+  void name(const KernelCall& launch);
+  void name(CUevent event);
+  // An address that is certain to be read or written.
+  void name(CUdeviceptr address);
+  void name(const CUDA_KERNEL_NODE_PARAMS_v1* params);
+  void name(const CUDA_KERNEL_NODE_PARAMS_v2* params);
+  void name(const CUDA_MEMCPY3D* params);
+  void name(const CUDA_MEMSET_NODE_PARAMS* params);
+  void name(const CUDA_BATCH_MEM_OP_NODE_PARAMS* params);
+  void name(const CUgraphNodeParams* params);
+  // For a call that takes a place in a stream.
+  void name_arguments_of_call();
+
+  // Null if it names nothing.
+  OperationPtr finish();
+
+ private:
+  bool name_in(Memory& memory, std::uintptr_t address, const ArgumentWord* word);
+  void name_pageable(std::uintptr_t address);
+  void name_operations(std::span<const CUstreamBatchMemOpParams> operations);
+
+  Call& call_;
+  OperationPtr operation_;
+};
+
+}  // namespace cuguard

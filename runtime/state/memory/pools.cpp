@@ -1,0 +1,78 @@
+#include "runtime/state/memory/pools.hpp"
+
+#include <algorithm>
+#include <string_view>
+#include <utility>
+
+#include "runtime/python/frames.hpp"
+#include "runtime/state/announcements.hpp"
+#include "runtime/state/memory/memory.hpp"
+
+namespace cuguard {
+namespace {
+
+void follow(auto change) try {
+  using namespace slow_path;
+  const Flags flags = of_process.load(std::memory_order_acquire);
+  if ((flags & (checking_memory | tracking_stopped)) != checking_memory || thread_holds_lock())
+    return;
+  const os::KeepLastError keep;
+  change();
+} catch (const std::bad_alloc&) {
+  stop_tracking("memory ran out");
+}
+
+// PyTorch does not say which pool a block is from. But while a capture is open it serves that
+// capture from the private pool, and no segment ever changes pools.
+[[gnu::noinline]] void describe_allocations_under(Pool pool, os::AddressRange block) {
+  const bool is_new = std::exchange(has_new_allocation, false);
+  const bool is_graph_pool = pool == Pool::pytorch && (slow_path::is_on(slow_path::capturing) ||
+                                                       (is_new && is_inside_graph_trees()));
+  Locked<Memory>()->for_each_allocation(block, [&](const ResourcePtr& allocation) {
+    allocation->has_blocks = true;
+    allocation->is_graph_pool |= is_graph_pool;
+  });
+}
+
+[[gnu::noinline]] void bury_block(Pool pool, const ResourcePtr& block) {
+  const Death death{CallSite::remember().timed(), pool == Pool::pytorch ? "PyTorch" : "its pool"};
+  Locked<Memory>()->bury(block, death);
+}
+
+}  // namespace
+
+void note_block_allocated(Pool pool, std::uintptr_t begin, std::size_t size) {
+  if (begin == 0 || begin + size <= begin) return;
+  follow([&] {
+    const os::AddressRange block{begin, begin + size};
+    if (has_new_allocation || slow_path::is_on(slow_path::capturing)) [[unlikely]]
+      describe_allocations_under(pool, block);
+    Locked<Memory>()->blocks.add(block);
+  });
+}
+
+void note_block_freed(Pool pool, std::uintptr_t begin) {
+  follow([&] {
+    const ResourcePtr block = Locked<Memory>()->blocks.remove(begin);
+    if (block != nullptr && block->names != 0) bury_block(pool, block);
+  });
+}
+
+bool is_inside_graph_trees() {
+  constexpr std::size_t depth = 64;
+  static constinit thread_local std::pair<std::uint64_t, bool> last_answer{0, false};
+  python::protect_frames_of(os::thread_id());
+  const python::FrameReader reader(python::thread_state(), os::thread_id());
+  WordHash stack;
+  const std::size_t count = reader.add_to(stack, depth);
+  if (stack.value() != last_answer.first) {
+    std::vector<python::Frame> frames(count);
+    reader.copy(frames);
+    last_answer = {stack.value(), std::ranges::any_of(frames, [](const python::Frame& frame) {
+                     return std::string_view(frame.file.data()).ends_with("cudagraph_trees.py");
+                   })};
+  }
+  return last_answer.second;
+}
+
+}  // namespace cuguard

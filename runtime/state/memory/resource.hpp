@@ -1,0 +1,87 @@
+// Something that work on the GPU can name and outlive: memory, code or an event.
+#pragma once
+
+#include <atomic>
+#include <memory>
+#include <optional>
+#include <string>
+
+#include "runtime/stacks/stack_owner.hpp"
+#include "runtime/state/registry/record.hpp"
+
+namespace cuguard {
+
+// Read and written under Locked<Memory>, but for the atomic members.
+struct Resource {
+  enum class Type : std::uint8_t {
+    // The driver ends these four with their context.
+    device,
+    managed,
+    pinned,
+    registered,
+    pool,    // allocated in stream order
+    mapped,  // by cuMemMap
+    block,   // a part of one of those, handed out by a pool of the host's
+    pageable,
+    code,
+    event,
+  };
+
+  Type type = Type::device;
+  os::AddressRange range;
+  CUcontext context = nullptr;
+  CallSite created;
+  std::optional<Death> death;
+  std::uint32_t number = 0;  // of an event
+
+  // A pool of the host's divides this allocation, so only its live blocks are in use.
+  bool has_blocks = false;
+  // It belongs to the private pool of PyTorch's graphs, whose blocks stay valid when freed.
+  bool is_graph_pool = false;
+  // For pageable memory on a thread's stack.
+  std::optional<StackOwner> stack_owner;
+  // A hash of the stack of the last launch at which that frame was live.
+  std::atomic<std::uint64_t> live_under{0};
+  int defences = 0;  // allocations that were traded for others, to keep them off this freed one
+
+  std::atomic<int> names{0};              // by graphs' operations
+  std::atomic<bool> is_kept_back{false};  // freed, and its address cannot be reissued
+
+  bool is_live() const { return !death; }
+  std::size_t size() const { return range.end - range.begin; }
+  // "4 MiB", "event #7"
+  std::string name() const;
+  // "freed", "unloaded"
+  const char* ending() const;
+};
+
+using ResourcePtr = std::shared_ptr<Resource>;
+
+inline ResourcePtr make_resource(Resource::Type type, os::AddressRange range = {}) {
+  auto resource = std::make_shared<Resource>();
+  resource->type = type;
+  resource->range = range;
+  return resource;
+}
+
+// A graph's reference to a resource.
+class Name {
+ public:
+  explicit Name(ResourcePtr resource) : resource_(std::move(resource)) { ++resource_->names; }
+  Name(Name&& other) noexcept = default;
+  Name& operator=(Name&& other) noexcept {
+    resource_.swap(other.resource_);
+    return *this;
+  }
+  ~Name() {
+    if (resource_ != nullptr) --resource_->names;
+  }
+
+  Resource& operator*() const { return *resource_; }
+  Resource* operator->() const { return resource_.get(); }
+
+ private:
+  ResourcePtr resource_;
+};
+
+}  // namespace cuguard
