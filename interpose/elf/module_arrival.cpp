@@ -12,6 +12,7 @@
 #include <new>
 
 #include "interpose/hooks.hpp"
+#include "interpose/pool_hooks.hpp"
 #include "runtime/base/os/linux/elf.hpp"
 #include "runtime/base/os/linux/module_list.hpp"
 #include "runtime/base/os/process.hpp"
@@ -28,6 +29,7 @@ constexpr const char* arrival_hook = "__gmon_start__";
 // It may be called twice for one module: by start_up(), and by the module's own _init.
 void on_arrival(const os::Module& module) try {
   python::notice_module(module);
+  hook_pytorch_allocator(module);
   const auto is_redirected = [&](const EntryPoint& entry) {
     const void* function = os::find_export(module, entry.symbol);
     return function != nullptr && !module.contains(function);

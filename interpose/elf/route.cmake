@@ -1,5 +1,6 @@
 file(GLOB route_sources CONFIGURE_DEPENDS ${CMAKE_CURRENT_LIST_DIR}/*.cpp)
 target_sources(cuguard_shim PRIVATE ${route_sources})
+target_compile_definitions(cuguard_shim PRIVATE [[CUGUARD_EXPORT=gnu::visibility("default")]])
 
 # A shared libstdc++ or libgcc would pin the host to the system's version.
 set(exports ${CMAKE_CURRENT_LIST_DIR}/exports.map)

@@ -43,6 +43,11 @@ void ask_driver(Json& diagnosis) {
   CALL(cuDriverGetVersion, &version);
   diagnosis["driver"]["cuda_version"] =
       std::to_string(version / 1000) + '.' + std::to_string(version % 1000 / 10);
+  if (version < 12040) {
+    diagnosis["limits"] +=
+        "before CUDA 12.4 the driver gives no layout of a kernel's arguments, so "
+        "the memory checks see only copies, sets, events and code";
+  }
   CALL(cuInit, 0U);
   int count = 0;
   CALL(cuDeviceGetCount, &count);
@@ -89,6 +94,7 @@ Json diagnose() {
                     {"sync_mode", nullptr},
                     {"routes", Json::object()},
                     {"settings", Json::object()},
+                    {"limits", Json::array()},
                     {"problems", problems}};
   for (const auto step : {ask_driver, check_routes}) {
     try {
@@ -130,6 +136,7 @@ void print_text(const Json& diagnosis) {
     print_row("sync mode",
               "use " + diagnosis["sync_mode"]["use"].dump() + ": " + text("/sync_mode/reason"));
   }
+  for (const Json& limit : diagnosis["limits"]) print_row("limit", limit);
   if (!diagnosis["routes"].empty()) std::cout << "\nroutes\n";
   for (const auto& [name, state] : diagnosis["routes"].items()) print_item(name, state);
   std::cout << "\nsettings\n";

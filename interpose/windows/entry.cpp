@@ -2,6 +2,7 @@
 #include <array>
 #include <new>
 
+#include "interpose/pool_hooks.hpp"
 #include "interpose/windows/route.hpp"
 #include "runtime/base/os/process.hpp"
 #include "runtime/base/os/windows/exceptions.hpp"
@@ -19,6 +20,7 @@ void* add_vectored_handler(ULONG first, PVECTORED_EXCEPTION_HANDLER handler) {
 
 void on_arrival(const os::Module& module) {
   python::notice_module(module);
+  hook_pytorch_allocator(module);
   hook_driver_calls(module);
   hook_process_creation(module);
   hook_unloading(module);
@@ -37,9 +39,6 @@ void on_leaving(const os::Module& module) {
 
 }  // namespace
 }  // namespace cuguard::route
-
-// The only export, so its ordinal is 1. The import that inject() adds to a program asks for it.
-extern "C" [[gnu::dllexport]] const char* cuguard_version() { return CUGUARD_VERSION; }
 
 extern "C" BOOL WINAPI DllMain(HINSTANCE self, DWORD reason, void*) try {
   using namespace cuguard;

@@ -15,6 +15,7 @@
 #include "runtime/checks/stream_sync/stream_sync.hpp"
 #include "runtime/state/captures.hpp"
 #include "runtime/state/contexts.hpp"
+#include "runtime/state/memory/graph_contents.hpp"
 #include "runtime/state/order/streams.hpp"
 
 namespace cuguard {
@@ -29,11 +30,14 @@ inline constexpr std::array attendants{
     callbacks::attend,
     leaks::attend,
     device_fault::attend,
-    memory::attend,
+    memory::validate,
+    track_allocations,
+    track_graph_contents,
     track_captures,
     track_stream_order,
     track_contexts,
-    // These two may call the driver several times, or stand in for it, so they come last.
+    // These three may call the driver several times, or stand in for it, so they come last.
+    memory::attend,
     managed::attend,
     handles::attend,
 };

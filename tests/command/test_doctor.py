@@ -33,6 +33,14 @@ def test_the_advice_follows_the_devices(cuguard, build, access, device, mode):
     assert f"use {mode}:" in output
 
 
+@pytest.mark.fake_only
+@pytest.mark.parametrize(("version", "is_limited"), [(12030, True), (12040, False)])
+def test_an_old_driver_is_said_to_hide_kernel_arguments(cuguard, version, is_limited):
+    result = cuguard("doctor", env={"FAKE_CUDA_VERSION": version})
+    assert result.returncode == 0
+    assert ("no layout of a kernel's arguments" in result.stdout) == is_limited
+
+
 def test_a_driver_that_does_not_load_gets_advice(cuguard, tmp_path):
     (tmp_path / "libcuda.so.1").touch()
     result = cuguard("doctor", env={"LD_LIBRARY_PATH": tmp_path})

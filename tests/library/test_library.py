@@ -19,6 +19,7 @@ C_HOOKS = {
 }
 C_HOOKS |= {"__cxa_finalize", "__cxa_thread_atexit_impl"}
 C_HOOKS |= {"setenv", "unsetenv", "putenv", "clearenv"}
+C_HOOKS |= {"cuguard_on_block_allocated", "cuguard_on_block_freed"}
 
 DESCRIBE_PROCESS = """
 import os

@@ -1,10 +1,13 @@
-// Follows memory, and what graphs and queued work name of it.
+// Catches graphs and queued work that outlive the memory, code or events that they name.
 #pragma once
 
 #include "runtime/driver/steps.hpp"
 
 namespace cuguard::memory {
 
+// The steps that judge a call, outside those of the state.
+void validate(const Steps& steps);
+// The steps that keep freed addresses back, inside them.
 void attend(const Steps& steps);
 
 }  // namespace cuguard::memory

@@ -97,7 +97,9 @@ SCENARIOS {
     scenario("pointer-attributes").runs(check_attributes);
     scenario("prefetch-and-advise").needs(cuda_13).runs(check_hints);
     scenario("copies-while-closed").runs(check_copies_while_closed);
-    scenario("allocation-and-free").runs(check_allocation_and_free);
+    scenario("allocation-and-free")
+        .reports({"double-destroy", {"cuMemFree"}})
+        .runs(check_allocation_and_free);
     scenario("reset-ends-all-work").runs(check_reset);
   }
 }
