@@ -6,7 +6,12 @@
 #include "tests/scenarios/harness/runner.hpp"
 #include "tests/scenarios/os/os.hpp"
 
-int main(int argc, char** argv) {
+namespace {
+
+int parse_and_run(const std::vector<std::string>& words) {
+  // The runner's own command line, for which building the parser would cost more than most bodies.
+  if (words.size() == 2 && words[0] == "--run") return scenarios::run_body(words[1]);
+
   scenarios::Options options;
   std::string body;
 
@@ -28,14 +33,18 @@ int main(int argc, char** argv) {
   app.add_flag("--list", options.list, "Print the names and run nothing");
   app.add_option("--run", body, "Run this one body here, with the settings of the environment");
   try {
-    const std::vector<std::string> words = scenarios::os::arguments(argc, argv);
     app.parse(std::vector(words.rbegin(), words.rend()));  // CLI11 takes them from the back
   } catch (const CLI::ParseError& error) {
     return app.exit(error);
   }
+  return body.empty() ? scenarios::run_suite(options) : scenarios::run_body(body);
+}
 
+}  // namespace
+
+int main(int argc, char** argv) {
   try {
-    return body.empty() ? scenarios::run_suite(options) : scenarios::run_body(body);
+    return parse_and_run(scenarios::os::arguments(argc, argv));
   } catch (const std::exception& error) {
     std::fprintf(stderr, "cuguard-scenarios: %s\n", error.what());
     return 2;

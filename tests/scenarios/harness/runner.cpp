@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cstdio>
+#include <cstdlib>
 #include <filesystem>
 #include <fstream>
 #include <mutex>
@@ -48,6 +49,7 @@ os::Environment environment_for(const Scenario& scenario) {
   });
   // Loading a kernel at its first launch would wait for the kernels that are being held.
   variables["CUDA_MODULE_LOADING"] = "EAGER";
+  variables["SCENARIO_BLOCK"] = std::to_string(scenario.block);
   for (const auto& [name, value] : scenario.settings) variables[name] = value;
   return variables;
 }
@@ -206,8 +208,9 @@ int run_suite(const Options& options) {
 }
 
 int run_body(const std::string& name) {
-  const auto scenario = std::ranges::find(all_scenarios(), name, &Scenario::name);
-  if (scenario == all_scenarios().end()) throw std::runtime_error("no scenario is called " + name);
+  const char* block = std::getenv("SCENARIO_BLOCK");
+  const Scenario* scenario = find_scenario(name, block != nullptr ? std::stoul(block) : 0);
+  if (scenario == nullptr) throw std::runtime_error("no scenario is called " + name);
   if (!scenario->starts_cold) use_device();
   scenario->body();
   return 0;

@@ -1,5 +1,6 @@
 #include "tests/scenarios/harness/scenario.hpp"
 
+#include <algorithm>
 #include <cstdlib>
 #include <thread>
 
@@ -13,6 +14,19 @@ constexpr Need full_device{"a device with concurrent managed access",
                            [](const Machine& machine) { return !machine.limited; }};
 constexpr Need limited_device{"the fake driver's limited device; a GPU runs the emulated form",
                               [](const Machine& machine) { return machine.fake; }};
+
+std::vector<void (*)()>& declaration_blocks() {
+  static std::vector<void (*)()> blocks;  // filled during static initialization
+  return blocks;
+}
+
+std::vector<Scenario> declared_scenarios;
+std::size_t block_being_declared = 0;
+
+void declare_block(std::size_t block) {
+  block_being_declared = block;
+  declaration_blocks()[block]();
+}
 
 }  // namespace
 
@@ -100,7 +114,8 @@ Scenario& Scenario::prints(const std::string& text) {
 
 void Scenario::runs(const std::function<void()>& program) {
   body = program;
-  all_scenarios().push_back(*this);
+  block = block_being_declared;
+  declared_scenarios.push_back(*this);
 }
 
 void Scenario::runs_with_twin(const std::function<void(bool)>& program) {
@@ -110,9 +125,25 @@ void Scenario::runs_with_twin(const std::function<void(bool)>& program) {
   runs([program] { program(false); });
 }
 
-std::vector<Scenario>& all_scenarios() {
-  static std::vector<Scenario> scenarios;
-  return scenarios;
+bool add_block(void (*declare)()) {
+  declaration_blocks().push_back(declare);
+  return true;
+}
+
+const std::vector<Scenario>& all_scenarios() {
+  for (std::size_t block = 0; block < declaration_blocks().size(); ++block) declare_block(block);
+  return declared_scenarios;
+}
+
+const Scenario* find_scenario(const std::string& name, std::size_t first_block) {
+  const std::size_t count = declaration_blocks().size();
+  for (std::size_t tried = 0; tried < count; ++tried) {
+    declared_scenarios.clear();
+    declare_block((first_block + tried) % count);
+    const auto found = std::ranges::find(declared_scenarios, name, &Scenario::name);
+    if (found != declared_scenarios.end()) return &*found;
+  }
+  return nullptr;
 }
 
 std::string name_of(Device device) {

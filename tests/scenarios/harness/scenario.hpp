@@ -12,9 +12,9 @@
 // Opens a block of declarations. The names are numbered, since clang-tidy reads many files as one.
 #define SCENARIOS SCENARIOS_NUMBERED(__COUNTER__)
 #define SCENARIOS_NUMBERED(number) SCENARIOS_PASTED(number)
-#define SCENARIOS_PASTED(number)                                    \
-  static void declare_##number();                                   \
-  static const bool declared_##number = (declare_##number(), true); \
+#define SCENARIOS_PASTED(number)                                                  \
+  static void declare_##number();                                                 \
+  static const bool declared_##number = ::scenarios::add_block(declare_##number); \
   static void declare_##number()
 
 namespace scenarios {
@@ -110,12 +110,19 @@ struct Scenario {
   std::vector<Need> requirements;
   Expectation expected;
   std::function<void()> body;
+  std::size_t block = 0;
   bool starts_cold = false;
   bool self_test = false;
   bool has_bare_run = true;
 };
 
-std::vector<Scenario>& all_scenarios();
+// A block runs only when its scenarios are wanted, since declaring all of them takes most of the
+// time of a short body's process under an emulator. A process calls one of the other two, once.
+bool add_block(void (*declare)());
+const std::vector<Scenario>& all_scenarios();
+// Tries the blocks in turn, from the given one. Null if there is no such scenario.
+const Scenario* find_scenario(const std::string& name, std::size_t first_block);
+
 // "full", "limited" or "emulated", for the names of scenarios that run on several.
 std::string name_of(Device device);
 

@@ -8,7 +8,7 @@
 namespace scenarios {
 
 inline constexpr std::size_t mebibyte = std::size_t{1} << 20;
-// On either side of 2 MiB, from which size an allocation has pages of its own.
+// Allocations of up to 1 MiB share pages, and larger ones have their own.
 inline constexpr std::size_t small_bytes = 1024, large_bytes = 4 * mebibyte;
 
 enum class Memory { device, pool, mapped, managed, pinned, registered, pageable };
