@@ -58,15 +58,18 @@ class Judge {
     return all;
   }
 
-  void enter(const OrderedStream& stream) {
-    Set& own = before[&stream];
-    own |= end_of(stream) | context_waits[stream.context] | context_waits[stream.primary_context];
+  Set before_next(const OrderedStream& stream) {
+    Set all =
+        end_of(stream) | context_waits[stream.context] | context_waits[stream.primary_context];
     for (const auto& [each, set] : before) {
       if (stream.type == Type::blocking && each->type == Type::legacy &&
           each->context == stream.context)
-        own |= set;
+        all |= set;
     }
+    return all;
   }
+
+  void enter(const OrderedStream& stream) { before[&stream] = before_next(stream); }
 
   void add(OrderedStream& stream, std::uint64_t number) {
     enter(stream);
@@ -78,6 +81,7 @@ class Judge {
   std::unordered_map<const void*, Set> context_waits;
   std::vector<Operation> operations;
   Set proven;
+  Set finished;
   Set pending_host_functions;
 };
 
@@ -88,7 +92,7 @@ class RandomProgram {
   void step() {
     OrderedStream& stream = *streams_[random_() % streams_.size()];
     auto& [clock, set] = events_[random_() % events_.size()];
-    switch (random_() % 16) {
+    switch (random_() % 18) {
       case 0:
         judge_.pending_host_functions.set(judge_.operations.size());
         return judge_.add(stream, order_.add_host_function(stream));
@@ -119,18 +123,28 @@ class RandomProgram {
         return prove(clock, set);
       case 9:
         return prove(order_.end_of(stream), judge_.end_of(stream));
+      case 10:
+        order_.finish(clock);
+        judge_.finished |= set;
+        return;
       default:
         return judge_.add(stream, order_.add_operation(stream));
     }
   }
 
-  bool agrees() {
+  // Asking about every pair of a stream and an operation is slow, so it is not done at each step.
+  bool agrees(bool on_every_pair) {
     bool same = true;
     for (std::size_t index = 0; index < judge_.operations.size(); ++index) {
       const auto [stream, number] = judge_.operations[index];
       same &= (stream->proven >= number) == judge_.proven[index];
     }
     for (OrderedStream* stream : streams_) {
+      const Judge::Set followed = judge_.before_next(*stream) | judge_.finished | judge_.proven;
+      for (std::size_t index = 0; on_every_pair && index < judge_.operations.size(); ++index) {
+        const auto [other_stream, number] = judge_.operations[index];
+        same &= order_.will_follow(*stream, {other_stream->id, number}) == followed[index];
+      }
       same &= order_.unproven().contains(stream) != is_idle(*stream);
     }
     for (const auto& [clock, set] : events_) {
@@ -210,6 +224,24 @@ TEST_CASE("stream order: the end of a context settles its own work alone") {
   CHECK_FALSE(order.is_proven(order.end_of(staying)));
 }
 
+TEST_CASE("stream order: a wait for a value may follow any work, until it has finished") {
+  StreamOrder order;
+  OrderedStream& waiter = add(order, Type::non_blocking);
+  OrderedStream& writer = add(order, Type::non_blocking);
+  OrderedStream& third = add(order, Type::non_blocking);
+  order.add_blind_wait(waiter);
+  const Point write{writer.id, order.add_operation(writer)};
+  CHECK(order.will_follow(waiter, write));
+  CHECK_FALSE(order.will_follow(third, write));
+  order.follow(third, order.end_of(waiter));
+  CHECK(order.will_follow(third, write));
+
+  order.prove(order.end_of(waiter));
+  CHECK(order.is_finished(write));
+  CHECK_FALSE(is_idle(writer));
+  CHECK_FALSE(order.will_follow(waiter, {writer.id, order.add_operation(writer)}));
+}
+
 TEST_CASE("stream order: a clock does not grow with streams that are done") {
   StreamOrder order;
   OrderedStream& joiner = add(order, Type::non_blocking);
@@ -229,7 +261,7 @@ TEST_CASE("stream order: random programs agree with a judge that keeps every ope
     RandomProgram program(seed);
     for (std::size_t step = 0; step < Judge::steps; ++step) {
       program.step();
-      if (!program.agrees()) FAIL("seed " << seed << ", step " << step);
+      if (!program.agrees(step % 30 == 29)) FAIL("seed " << seed << ", step " << step);
     }
     proven += program.proven();
     operations += program.operations();

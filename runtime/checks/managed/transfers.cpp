@@ -6,6 +6,7 @@
 #include <absl/container/inlined_vector.h>
 
 #include "runtime/driver/own_calls.hpp"
+#include "runtime/state/order/graph_events.hpp"
 #include "runtime/state/order/streams.hpp"
 
 namespace cuguard::managed {
@@ -103,7 +104,7 @@ CUresult transfer_with_pages_open(Call& call) {
 
 // A memcpy node may run on the launching thread.
 CUresult launch_with_pages_open(Call& call, CUgraphExec graph) {
-  if (!Locked<DeviceModel>()->copying_graphs.contains(graph)) return call.proceed();
+  if (!has_copy_node(graph)) return call.proceed();
   const EverythingOpen open;
   return call.proceed();
 }

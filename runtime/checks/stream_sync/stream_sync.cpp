@@ -22,12 +22,6 @@ SyncPlan plan_for(const StreamFacts& facts) {
              : SyncPlan{};
 }
 
-// On a limited device a query that succeeds is a synchronization, and would hide the crash that
-// the warning is about.
-bool queries(const SyncPlan& plan, const StreamFacts& facts) {
-  return facts.context.limited ? plan.wait : plan.warn;
-}
-
 // Queries until the work is done or fails. Returns why it stopped early, or nothing.
 std::optional<std::string> wait_for(const UnfinishedWait& work, CUresult& state) {
   if (in_callback()) return "a callback cannot wait for a stream";
@@ -48,18 +42,12 @@ UnfinishedWait take_marker(CUstream stream) {
   return taken ? taken.mapped() : UnfinishedWait{};
 }
 
-// Without an event if there is no such work, or the sync mode would not ask about it.
+// Without an event if there is no such work, or the sync mode would not wait for it.
 UnfinishedWait mark_earlier_work(CUstream stream) {
   const StreamFacts facts = facts_of(stream);
-  const SyncPlan plan = plan_for(facts);
-  if (facts.number == 0 || !queries(plan, facts) || is_capturing(stream)) return {};
+  if (facts.number == 0 || !plan_for(facts).wait || is_capturing(stream)) return {};
   if (!unsynchronized_work(stream)) return {};
   const driver::RelaxedCaptureMode relaxed;
-  // The event would itself be pending for a while, and behind the legacy stream's work.
-  if (!facts.context.limited && relaxed.entered() &&
-      DRIVER(cuStreamQuery)(stream) == CUDA_SUCCESS) {
-    return {};
-  }
   CUevent event = driver::create_event_in(facts.context.handle);
   if (event != nullptr) DRIVER(cuEventRecord)(event, stream);
   return {.context = facts.context.handle, .event = event};
@@ -84,43 +72,41 @@ struct SyncOutcome {
   std::optional<UnfinishedWait> unfinished;
 };
 
+// The warning rests on the program's own proof alone. A query would make it depend on timing, and
+// on a limited device one that succeeded would hide the crash that the warning is about.
 SyncOutcome apply_sync_mode(CUstream stream) {
   const StreamFacts facts = facts_of(stream);
   const SyncPlan plan = plan_for(facts);
-  UnfinishedWait work = take_marker(stream);
   if (!plan.acts()) return {};
-  if (!is_capturing(stream)) {
-    work.release();
-    work = {.context = facts.context.handle, .stream = stream};
-  }
-
-  // A query cannot tell the stream's own work from an event record or wait that is pending.
-  const std::optional<CallSite> launched = unsynchronized_work(stream);
-  const bool asks = (work.stream != nullptr || work.event != nullptr) && queries(plan, facts);
-  if (asks) work.proof = proof_for(stream);
-  const driver::RelaxedCaptureMode relaxed;
-  CUresult state = CUDA_SUCCESS;
-  if (asks) {
-    const bool is_safe = relaxed.entered() || !slow_path::is_on(slow_path::capturing);
-    state = is_safe ? work.query() : CUDA_ERROR_NOT_READY;
-  }
-  const bool is_running = launched && state == CUDA_ERROR_NOT_READY;
-
+  const std::optional<UnsynchronizedWork> launched = unsynchronized_work(stream);
   const std::string name = stream_name(stream, facts.number);
   const auto tell = [&](Check check, const std::string& message, const char* action) {
     report({check,
             message,
             action,
             {{"destroyed", CallSite::now()},
-             {"launched", launched.value_or(CallSite{})},
+             {"launched", launched->queued},
              {"created", facts.created}}});
   };
-  if (plan.warn && (facts.context.limited ? launched.has_value() : is_running)) {
+  if (plan.warn && launched && !launched->may_have_signalled) {
     tell(Check::stream_destroy_unsynchronized,
          fmt::format("cuStreamDestroy on {}, whose work was never synchronized", name),
          plan.wait ? "synchronizing the stream first" : "stream destroyed without waiting");
   }
-  if (plan.wait && is_running) {
+  if (!plan.wait) return {};
+
+  UnfinishedWait work = take_marker(stream);
+  if (!is_capturing(stream)) {
+    work.release();
+    work = {.context = facts.context.handle, .stream = stream};
+  }
+  if (work.stream == nullptr && work.event == nullptr) return {};
+  work.proof = proof_for(stream);
+  const driver::RelaxedCaptureMode relaxed;
+  const bool is_safe = relaxed.entered() || !slow_path::is_on(slow_path::capturing);
+  CUresult state = is_safe ? work.query() : CUDA_ERROR_NOT_READY;
+  // A query cannot tell the stream's own work from an event record or wait that is pending.
+  if (launched && state == CUDA_ERROR_NOT_READY) {
     const std::optional<std::string> obstacle =
         relaxed.entered() || in_callback()
             ? wait_for(work, state)
@@ -132,7 +118,7 @@ SyncOutcome apply_sync_mode(CUstream stream) {
       return {.unfinished = std::move(work)};
     }
   }
-  if (asks && state == CUDA_SUCCESS) prove_done(work.proof);
+  if (state == CUDA_SUCCESS) prove_done(work.proof);
   if (work.event != nullptr) DRIVER(cuEventDestroy_v2)(work.event);
   return {.error = state == CUDA_ERROR_NOT_READY ? CUDA_SUCCESS : state};
 }

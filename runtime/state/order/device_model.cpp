@@ -4,9 +4,14 @@
 
 namespace cuguard {
 
-Clock DeviceModel::clock_of(CUevent event) const {
+const Clock& DeviceModel::clock_of(CUevent event) const {
   const auto found = events.find(event);
-  return found != events.end() ? found->second : Clock{};
+  return found != events.end() ? found->second : nothing_;
+}
+
+void DeviceModel::wait_for(Timeline& timeline, CUevent event) {
+  timelines.follow(timeline, clock_of(event));
+  if (foreign_events.contains(event)) timelines.add_blind_wait(timeline);
 }
 
 void DeviceModel::add(const Allocation& allocation) {
@@ -89,10 +94,6 @@ bool DeviceModel::must_close(Allocation& allocation, Timeline* any_active) {
   settle_attachment(allocation);
   return holds_on_everything_ + allocation.holds == 0 &&
          holder_of(allocation, any_active) != nullptr;
-}
-
-void DeviceModel::update_pages() {
-  if (timelines.take_change() && emulated_allocations_ != 0) update_every_page();
 }
 
 [[gnu::noinline]] void DeviceModel::update_every_page() {

@@ -47,14 +47,25 @@ struct EventNode {
   bool ends_graph;  // nothing follows it, so it proves the whole launch
 };
 
+// What the order needs to know of an executable graph.
+struct GraphContents {
+  std::vector<EventNode> event_nodes;
+  bool copies = false;
+  bool waits_blindly = false;  // for a value or a semaphore
+};
+
 class DeviceModel {
  public:
   Timelines timelines;
   std::unordered_map<CUevent, Clock> events;
-  std::unordered_map<CUgraphExec, std::vector<EventNode>> event_nodes;
-  std::unordered_set<CUgraphExec> copying_graphs;  // those with a memcpy node
+  // Those that another process, or a stream that is unknown, may record.
+  std::unordered_set<CUevent> foreign_events;
+  std::unordered_map<CUgraphExec, GraphContents> graphs;
 
-  Clock clock_of(CUevent event) const;
+  const Clock& clock_of(CUevent event) const;
+  void wait_for(Timeline& timeline, CUevent event);
+  // Needs no lock.
+  static bool has_had_allocations() { return existing_process_state<AddressRanges>() != nullptr; }
 
   void add(const Allocation& allocation);
   Allocation* find(std::uintptr_t address);
@@ -68,7 +79,9 @@ class DeviceModel {
   Timeline* holder_of(Allocation& allocation);
 
   // Brings the emulated pages in line with the model. It makes no system call if they are.
-  void update_pages();
+  void update_pages() {
+    if (timelines.take_change() && emulated_allocations_ != 0) update_every_page();
+  }
   void update_pages_of(Allocation& allocation);
   // While there are more holds than releases, no page is closed.
   void hold_everything_open(int step);
@@ -81,6 +94,7 @@ class DeviceModel {
   bool must_close(Allocation& allocation, Timeline* any_active);
 
   std::map<std::uintptr_t, Allocation> allocations_;
+  Clock nothing_;
   std::size_t emulated_allocations_ = 0;
   std::uint64_t last_serial_ = 0;
   int holds_on_everything_ = 0;

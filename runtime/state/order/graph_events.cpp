@@ -17,29 +17,31 @@ bool is_last_work(CUgraphNode node) {
          type == CU_GRAPH_NODE_TYPE_EVENT_RECORD && is_last_work(node);
 }
 
-void survey(CUgraph graph, bool ends_parent, std::vector<EventNode>& found, bool& copies) {
+void survey(CUgraph graph, bool ends_parent, GraphContents& found) {
   for (CUgraphNode node : driver::nodes_of(graph).value_or(std::vector<CUgraphNode>())) {
     CUgraphNodeType type{};
     CUevent event = nullptr;
     CUgraph child = nullptr;
     DRIVER(cuGraphNodeGetType)(node, &type);
-    copies |= type == CU_GRAPH_NODE_TYPE_MEMCPY;
+    found.copies |= type == CU_GRAPH_NODE_TYPE_MEMCPY;
+    found.waits_blindly |=
+        type == CU_GRAPH_NODE_TYPE_BATCH_MEM_OP || type == CU_GRAPH_NODE_TYPE_EXT_SEMAS_WAIT;
     if (type == CU_GRAPH_NODE_TYPE_EVENT_RECORD) {
       DRIVER(cuGraphEventRecordNodeGetEvent)(node, &event);
-      found.push_back({node, event, true, ends_parent && is_last_work(node)});
+      found.event_nodes.push_back({node, event, true, ends_parent && is_last_work(node)});
     } else if (type == CU_GRAPH_NODE_TYPE_WAIT_EVENT) {
       DRIVER(cuGraphEventWaitNodeGetEvent)(node, &event);
-      found.push_back({node, event, false, false});
+      found.event_nodes.push_back({node, event, false, false});
     } else if (type == CU_GRAPH_NODE_TYPE_GRAPH &&
                DRIVER(cuGraphChildGraphNodeGetGraph)(node, &child) == CUDA_SUCCESS) {
-      survey(child, ends_parent && is_last_work(node), found, copies);
+      survey(child, ends_parent && is_last_work(node), found);
     }
   }
 }
 
 std::span<EventNode> event_nodes_of(DeviceModel& model, CUgraphExec executable) {
-  const auto found = model.event_nodes.find(executable);
-  return found != model.event_nodes.end() ? found->second : std::span<EventNode>();
+  const auto found = model.graphs.find(executable);
+  return found != model.graphs.end() ? found->second.event_nodes : std::span<EventNode>();
 }
 
 void note_new_event(Call& call, CUgraphExec executable, CUgraphNode node) {
@@ -55,25 +57,20 @@ void note_new_event(Call& call, CUgraphExec executable, CUgraphNode node) {
 // After an instantiation or an update.
 void note_contents(Call& call) {
   auto* executable = call.first<CUgraphExec>(Role::executable);
-  std::vector<EventNode> found;
-  bool copies = false;
-  survey(call.first<CUgraph>(Role::graph), true, found, copies);
+  GraphContents found;
+  survey(call.first<CUgraph>(Role::graph), true, found);
   const Locked<DeviceModel> model;
   // After an update the host still names the nodes of the first graph, which has the same shape.
   const std::span<EventNode> earlier = event_nodes_of(*model, executable);
-  for (std::size_t index = 0; index < std::min(earlier.size(), found.size()); ++index) {
-    found[index].node = earlier[index].node;
+  for (std::size_t index = 0; index < std::min(earlier.size(), found.event_nodes.size()); ++index) {
+    found.event_nodes[index].node = earlier[index].node;
   }
   if (executable == nullptr) executable = *call.first<CUgraphExec*>(Role::executable_out);
-  model->event_nodes.erase(executable);
-  if (copies) model->copying_graphs.insert(executable);
-  if (!found.empty()) model->event_nodes.emplace(executable, std::move(found));
+  model->graphs[executable] = std::move(found);
 }
 
 void forget_executable(Call&, CUgraphExec executable) {
-  const Locked<DeviceModel> model;
-  model->event_nodes.erase(executable);
-  model->copying_graphs.erase(executable);
+  Locked<DeviceModel>()->graphs.erase(executable);
 }
 
 }  // namespace
@@ -86,17 +83,29 @@ void track_graph_events(const Steps& steps) {
   steps.before<forget_executable, cuGraphExecDestroy>();
 }
 
-void wait_for_graph_events(DeviceModel& model, Timeline& timeline, CUgraphExec executable) {
-  for (const EventNode& each : event_nodes_of(model, executable)) {
-    if (!each.records) model.timelines.follow(timeline, model.clock_of(each.event));
-  }
-  for (const EventNode& each : event_nodes_of(model, executable)) {
-    if (each.records) model.events[each.event] = model.timelines.end_of(timeline);
-  }
+bool has_copy_node(CUgraphExec executable) {
+  const Locked<DeviceModel> model;
+  const auto found = model->graphs.find(executable);
+  return found != model->graphs.end() && found->second.copies;
 }
 
-[[gnu::noinline]] void record_graph_events(DeviceModel& model, Timeline& timeline,
-                                           CUgraphExec executable) {
+Point begin_graph_launch(DeviceModel& model, Timeline& timeline, CUgraphExec executable) {
+  const auto found = model.graphs.find(executable);
+  if (found == model.graphs.end()) return {};
+  const GraphContents& contents = found->second;
+  if (contents.waits_blindly) model.timelines.add_blind_wait(timeline);
+  if (contents.event_nodes.empty()) return {};
+  for (const EventNode& each : contents.event_nodes) {
+    if (!each.records) model.wait_for(timeline, each.event);
+  }
+  const Point first{timeline.id, model.timelines.add_operation(timeline)};
+  for (const EventNode& each : contents.event_nodes) {
+    if (each.records) model.events[each.event] = model.timelines.end_of(timeline);
+  }
+  return first;
+}
+
+void end_graph_launch(DeviceModel& model, Timeline& timeline, CUgraphExec executable) {
   for (const EventNode& each : event_nodes_of(model, executable)) {
     if (each.ends_graph) model.events[each.event] = model.timelines.end_of(timeline);
   }

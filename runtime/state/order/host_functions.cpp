@@ -15,6 +15,13 @@ struct PlaceOnTimeline {
   StreamId timeline = 0;
   std::uint64_t number = 0;
 
+  void begin(const Clock& earlier_work) const {
+    const ChangingModel model;
+    if (Timeline* own = model->timelines.timeline_of(timeline))
+      own->last_host_function_begun = number;
+    model->timelines.prove(earlier_work);
+  }
+
   void finish(bool ran) const {
     const ChangingModel model;
     model->timelines.finish_host_function(timeline, number);
@@ -34,11 +41,12 @@ CUresult enqueue(Call& call, CUstream, Function& function, void*& data) {
     model.timelines.add_implicit_waits(timeline);
     earlier_work = model.timelines.end_of(timeline);
     place = {timeline.id, model.timelines.add_host_function(timeline)};
-    timeline.last_operation = site;
+    timeline.last_work = place.number;
+    timeline.last_work_site = site;
   });
   if (place.timeline == 0) return call.proceed();
   const auto bracket = [place, earlier_work](auto run) {
-    prove_done(earlier_work);
+    place.begin(earlier_work);
     runs_on_timeline = true;
     const absl::Cleanup finish = [&] {
       runs_on_timeline = false;

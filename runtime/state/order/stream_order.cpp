@@ -5,8 +5,6 @@
 namespace cuguard {
 namespace {
 
-using Type = OrderedStream::Type;
-
 bool is_part_of(const OrderedStream& stream, const void* context) {
   return context != nullptr && (stream.context == context || stream.primary_context == context);
 }
@@ -42,10 +40,10 @@ void StreamOrder::remove_context(const void* context) {
   }
 }
 
-std::uint64_t StreamOrder::add_operation(OrderedStream& stream) {
-  add_implicit_waits(stream);
-  if (stream.proven == stream.issued) unproven_.insert(&stream);
-  return ++stream.issued;
+std::uint64_t StreamOrder::add_blind_wait(OrderedStream& stream) {
+  stream.last_blind_wait = add_operation(stream);
+  if (stream.first_blind_wait == 0) stream.first_blind_wait = stream.last_blind_wait;
+  return stream.last_blind_wait;
 }
 
 std::uint64_t StreamOrder::add_host_function(OrderedStream& stream) {
@@ -75,31 +73,38 @@ void StreamOrder::merge(Clock& into, const Clock& from) const {
     absl::erase_if(into, [&](const auto& entry) { return !matters(entry); });
 }
 
-[[gnu::noinline]] void StreamOrder::follow(OrderedStream& stream, const Clock& clock) {
+void StreamOrder::follow(OrderedStream& stream, const Clock& clock) {
   if (clock.empty()) return;
   merge(stream.after, clock);
   if (!stream.after.empty()) waiting_.insert(&stream);
   ++stream.revision;
+  count_change(stream);
 }
 
 void StreamOrder::make_context_follow(const void* context, const Clock& clock) {
   merge(context_waits_[context], clock);
+  for (std::uint64_t& count : changes_) ++count;
 }
 
-void StreamOrder::add_implicit_waits(OrderedStream& stream) {
+void StreamOrder::for_each_implicit_wait(const OrderedStream& stream,
+                                         absl::FunctionRef<void(const Clock&)> visit) {
   for (const auto& [context, clock] : context_waits_) {
-    if (is_part_of(stream, context)) follow(stream, clock);
+    if (is_part_of(stream, context)) visit(clock);
   }
   if (stream.type == Type::legacy) {
-    const bool is_alone = unproven_.size() == unproven_.count(&stream);
-    if (!is_alone) follow(stream, end_of(stream));
+    visit(end_of(stream));
   } else if (stream.type == Type::blocking) {
     const auto found = legacy_streams_.find(stream.context);
     if (found == legacy_streams_.end()) return;
     const OrderedStream& legacy = *found->second;
-    follow(stream, legacy.after);
-    if (legacy.proven < legacy.issued) follow(stream, {{legacy.id, legacy.issued}});
+    visit(legacy.after);
+    if (legacy.proven < legacy.issued) visit({{legacy.id, legacy.issued}});
   }
+}
+
+[[gnu::noinline]] void StreamOrder::renew_implicit_waits(OrderedStream& stream) {
+  for_each_implicit_wait(stream, [&](const Clock& clock) { follow(stream, clock); });
+  stream.implicit_waits_added = changes_for(stream);
 }
 
 Clock StreamOrder::end_of_all(absl::FunctionRef<bool(const OrderedStream&)> covers) {
@@ -132,6 +137,58 @@ Clock StreamOrder::end_of_context(const void* context) {
   return end_of_all([&](const OrderedStream& each) { return is_part_of(each, context); });
 }
 
+Clock StreamOrder::end_of_everything() {
+  return end_of_all([](const OrderedStream&) { return true; });
+}
+
+Clock StreamOrder::before_next_operation(const OrderedStream& stream) {
+  Clock clock = end_of(stream);
+  for_each_implicit_wait(stream, [&](const Clock& wait) { merge(clock, wait); });
+  return clock;
+}
+
+bool StreamOrder::will_follow(const OrderedStream& stream, Point point) {
+  const auto includes_point = [&](const Clock& clock) {
+    const auto found = clock.find(point.stream);
+    return found != clock.end() && found->second >= point.number;
+  };
+  if (point.stream == stream.id || includes_point(stream.after) || is_finished(point)) return true;
+  const Clock clock = before_next_operation(stream);
+  return includes_point(clock) || includes_blind_wait(clock);
+}
+
+bool StreamOrder::includes_blind_wait(const Clock& clock) const {
+  return std::ranges::any_of(clock, [&](const auto& entry) {
+    const OrderedStream* stream = find(entry.first);
+    return stream != nullptr && stream->first_blind_wait != 0 &&
+           stream->first_blind_wait <= entry.second;
+  });
+}
+
+void StreamOrder::finish(const Clock& clock) {
+  for (const auto& [id, count] : clock) {
+    if (OrderedStream* stream = find(id)) finish(*stream, count);
+  }
+}
+
+void StreamOrder::finish(OrderedStream& stream, std::uint64_t count) {
+  stream.finished = std::max(stream.finished, count);
+  if (stream.first_blind_wait == 0 || count < stream.first_blind_wait) return;
+  if (count >= stream.last_blind_wait) stream.last_blind_wait = 0;
+  stream.first_blind_wait = stream.last_blind_wait != 0 ? count + 1 : 0;
+  // Any other stream may have released the wait, with the last of its operations.
+  for (OrderedStream* other : unproven_) {
+    if (other == &stream) continue;
+    other->finished = other->issued;
+    other->first_blind_wait = other->last_blind_wait = 0;
+  }
+}
+
+bool StreamOrder::is_finished(Point point) const {
+  const OrderedStream* stream = find(point.stream);
+  return stream == nullptr || stream->finished >= point.number;
+}
+
 void StreamOrder::prove(const Clock& clock) {
   for (const auto& [id, count] : clock) prove(id, count);
 }
@@ -139,6 +196,7 @@ void StreamOrder::prove(const Clock& clock) {
 void StreamOrder::prove(StreamId id, std::uint64_t count) {
   OrderedStream* stream = find(id);
   if (stream == nullptr || stream->proven >= count) return;
+  finish(*stream, count);
   stream->proven = count;
   if (stream->proven == stream->issued) unproven_.erase(stream);
   on_proof(*stream);

@@ -1,7 +1,7 @@
 #include "runtime/state/order/streams.hpp"
 
-#include "runtime/driver/own_calls.hpp"
-#include "runtime/state/captures.hpp"
+#include <thread>
+
 #include "runtime/state/contexts.hpp"
 
 namespace cuguard {
@@ -27,31 +27,21 @@ std::unique_ptr<Timeline> new_timeline(CUstream stream) {
 
 }  // namespace
 
-bool is_captured(CUstream stream) {
-  return slow_path::is_on(slow_path::capturing) && is_capturing(stream);
+[[gnu::noinline]] bool make_timeline(CUstream stream, CUcontext context) {
+  std::unique_ptr<Timeline> fresh = new_timeline(stream);
+  if (!fresh) return false;
+  const ChangingModel model;
+  if (model->timelines.timeline_of(key_of(stream), context) == nullptr)
+    model->timelines.add_timeline(key_of(stream), context, std::move(fresh));
+  return true;
 }
 
-void with_timeline(CUstream stream, TimelineWork work) {
-  const StreamKey key = key_of(stream);
-  CUcontext context = is_default_stream(stream) ? driver::current_context() : nullptr;
-  // The driver is asked about a new stream between the two rounds, with the lock free.
-  std::unique_ptr<Timeline> fresh;
-  do {
-    const ChangingModel model;
-    if (Timeline* known = model->timelines.timeline_of(key, context)) return work(*model, *known);
-    if (fresh) return work(*model, model->timelines.add_timeline(key, context, std::move(fresh)));
-  } while ((fresh = new_timeline(stream)));
-}
-
-void with_running_timeline(CUstream stream, TimelineWork work) {
-  if (!is_captured(stream)) with_timeline(stream, work);
-}
-
-std::optional<CallSite> unsynchronized_work(CUstream stream) {
+std::optional<UnsynchronizedWork> unsynchronized_work(CUstream stream) {
   const Locked<DeviceModel> model;
   const Timeline* timeline = model->timelines.timeline_of(key_of(stream), nullptr);
-  if (timeline == nullptr || timeline->proven == timeline->issued) return std::nullopt;
-  return timeline->last_operation;
+  if (timeline == nullptr || timeline->proven >= timeline->last_work) return std::nullopt;
+  return UnsynchronizedWork{timeline->last_work_site,
+                            timeline->last_host_function_begun == timeline->last_work};
 }
 
 Clock proof_for(CUstream stream) {
@@ -68,7 +58,12 @@ void prove_done(const Clock& proof) {
 
 void note_stream_destroyed(Call& call, CUstream stream) {
   const CallSite& site = call.site();
-  ChangingModel()->timelines.stream_destroyed(key_of(stream), site);
+  for (;; std::this_thread::yield()) {
+    const ChangingModel model;
+    const Timeline* timeline = model->timelines.timeline_of(key_of(stream), nullptr);
+    if (timeline == nullptr || timeline->borrowers == 0)
+      return model->timelines.stream_destroyed(key_of(stream), site);
+  }
 }
 
 }  // namespace cuguard

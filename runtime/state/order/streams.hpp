@@ -4,13 +4,20 @@
 
 #include <optional>
 
+#include "runtime/driver/own_calls.hpp"
 #include "runtime/driver/steps.hpp"
+#include "runtime/state/captures.hpp"
 #include "runtime/state/order/device_model.hpp"
 
 namespace cuguard {
 
-// The stream's latest operation, unless the host has proof that it is done.
-std::optional<CallSite> unsynchronized_work(CUstream stream);
+struct UnsynchronizedWork {
+  CallSite queued;  // the latest
+  // All that is left is a host function that has begun, which may have told the program so.
+  bool may_have_signalled;
+};
+// Nothing if the host has proof that the stream's work is done.
+std::optional<UnsynchronizedWork> unsynchronized_work(CUstream stream);
 // Take the proof before waiting for the stream, and hand it in if the wait succeeds.
 Clock proof_for(CUstream stream);
 void prove_done(const Clock& proof);
@@ -20,13 +27,34 @@ void prove_done(const Clock& proof);
 bool is_fully_synchronous(const Call& call);
 
 // What goes into such a stream does not run, and so has no place on its timeline.
-bool is_captured(CUstream stream);
+inline bool is_captured(CUstream stream) {
+  return slow_path::is_on(slow_path::capturing) && is_capturing(stream);
+}
 
-using TimelineWork = absl::FunctionRef<void(DeviceModel&, Timeline&)>;
-// Runs `work` with the model locked, unless the stream is unknown. The timeline is made if need be.
-void with_timeline(CUstream stream, TimelineWork work);
+// False if the stream is unknown. `context` is that of a default stream, and otherwise null.
+bool make_timeline(CUstream stream, CUcontext context);
+
+// Runs `work(DeviceModel&, Timeline&)` with the model locked, and returns true, unless the stream
+// is unknown. The timeline is made if need be.
+template <class Work>
+bool with_timeline(CUstream stream, Work work) {
+  const StreamKey key = key_of(stream);
+  CUcontext context = is_default_stream(stream) ? driver::current_context() : nullptr;
+  do {
+    const ChangingModel model;
+    if (Timeline* timeline = model->timelines.timeline_of(key, context)) [[likely]] {
+      work(*model, *timeline);
+      return true;
+    }
+  } while (make_timeline(stream, context));
+  return false;
+}
+
 // The same, unless the stream is captured.
-void with_running_timeline(CUstream stream, TimelineWork work);
+template <class Work>
+void with_running_timeline(CUstream stream, Work work) {
+  if (!is_captured(stream)) with_timeline(stream, work);
+}
 
 // Also for a check that ends a stream for the host, but puts off the driver's cuStreamDestroy.
 void note_stream_destroyed(Call& call, CUstream stream);

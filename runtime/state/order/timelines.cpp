@@ -9,11 +9,11 @@ constexpr std::size_t most_destroyed_streams = 1024;
 
 }  // namespace
 
-Timeline* Timelines::timeline_of(StreamKey key, CUcontext context) {
-  const auto found = by_stream_.find({key, context});
-  if (found == by_stream_.end()) return nullptr;
-  found->second->recently_used = true;
-  return found->second;
+[[gnu::noinline]] void Timelines::look_up(StreamKey key, CUcontext context) {
+  last_asked_ = {key, context};
+  const auto found = by_stream_.find(last_asked_);
+  last_found_ = found != by_stream_.end() ? found->second : nullptr;
+  if (last_found_ != nullptr) last_found_->recently_used = true;
 }
 
 // Nothing says when a thread's stream has gone, but an idle timeline can be made again at no loss.
@@ -27,6 +27,7 @@ void Timelines::remove_idle_per_thread_streams() {
     remove(timeline);
     return true;
   });
+  last_found_ = nullptr;
   size_for_next_sweep_ = by_stream_.size() * 5 / 4 + 64;
 }
 
@@ -34,6 +35,7 @@ Timeline& Timelines::add_timeline(StreamKey key, CUcontext context,
                                   std::unique_ptr<Timeline> timeline) {
   if (by_stream_.size() >= size_for_next_sweep_) remove_idle_per_thread_streams();
   auto& added = static_cast<Timeline&>(add(std::move(timeline)));
+  added.key = key;
   by_stream_[{key, context}] = &added;
   return added;
 }
@@ -46,6 +48,7 @@ void Timelines::on_removal(OrderedStream& stream) {
   const auto& timeline = static_cast<Timeline&>(stream);
   if (timeline.tail != nullptr) spare_events_.emplace(timeline.context, timeline.tail);
   destroyed_.erase(timeline.id);
+  last_found_ = nullptr;
   changed_ = true;
 }
 
@@ -62,6 +65,7 @@ void Timelines::stream_destroyed(StreamKey key, const CallSite& site) {
   Timeline* timeline = timeline_of(key, nullptr);
   if (timeline == nullptr) return;
   by_stream_.erase({key, nullptr});
+  last_found_ = nullptr;
   timeline->destroyed = site;
   if (timeline->proven == timeline->issued) return remove(*timeline);
   destroyed_.insert(timeline->id);

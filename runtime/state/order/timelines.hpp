@@ -28,10 +28,15 @@ struct Timeline : OrderedStream {
   };
 
   CUstream stream = nullptr;
+  StreamKey key = 0;
   std::uint32_t number = 0;
   bool on_limited_device = false;
   CallSite destroyed;
-  CallSite last_operation;
+  // Its last operation that gives the GPU or a host function something to run.
+  std::uint64_t last_work = 0;
+  CallSite last_work_site;
+  std::uint64_t last_host_function_begun = 0;
+  unsigned borrowers = 0;  // threads that are recording an event in it, so it must not be destroyed
   std::deque<Batch> batches;  // unproven
 
   // For healing: an event that was recorded after that operation.
@@ -45,7 +50,10 @@ struct Timeline : OrderedStream {
 class Timelines : public StreamOrder {
  public:
   // The legacy and per-thread streams exist once in each context; `context` is null for others.
-  Timeline* timeline_of(StreamKey key, CUcontext context);
+  Timeline* timeline_of(StreamKey key, CUcontext context) {
+    if (last_found_ == nullptr || last_asked_ != std::pair(key, context)) look_up(key, context);
+    return last_found_;
+  }
   Timeline* timeline_of(StreamId id) const { return static_cast<Timeline*>(find(id)); }
   Timeline& add_timeline(StreamKey key, CUcontext context, std::unique_ptr<Timeline> timeline);
   void for_each_unproven(absl::FunctionRef<void(Timeline&)> visit) const;
@@ -71,11 +79,14 @@ class Timelines : public StreamOrder {
  private:
   void on_proof(OrderedStream& stream) override;
   void on_removal(OrderedStream& stream) override;
+  void look_up(StreamKey key, CUcontext context);
   void remove_idle_per_thread_streams();
   // Makes the last batch one that the latest operation can join.
   void prepare_batch(Timeline& timeline);
 
   std::map<std::pair<StreamKey, CUcontext>, Timeline*> by_stream_;
+  std::pair<StreamKey, CUcontext> last_asked_;
+  Timeline* last_found_ = nullptr;
   absl::btree_set<StreamId> destroyed_;  // with work still unproven
   std::multimap<void*, CUevent> spare_events_;
   std::size_t size_for_next_sweep_ = 64;

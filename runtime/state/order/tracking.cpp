@@ -5,6 +5,8 @@
 #include "runtime/state/announcements.hpp"
 #include "runtime/state/order/graph_events.hpp"
 #include "runtime/state/order/host_functions.hpp"
+#include "runtime/state/order/points.hpp"
+#include "runtime/state/order/side_effects.hpp"
 #include "runtime/state/order/submission.hpp"
 
 namespace cuguard {
@@ -13,29 +15,59 @@ namespace {
 // Only device work keeps the host out of managed memory.
 enum class Work { device, other };
 
-void add_work(Call& call, CUstream stream, Work work) {
-  if (is_captured(stream)) return;
-  const Launch launch{call.entry.name, call.first<CUfunction>(Role::function), call.site()};
-  auto* graph = call.first<CUgraphExec>(Role::executable);
-  with_timeline(stream, [&](DeviceModel& model, Timeline& timeline) {
-    timeline.last_operation = launch.site;
-    if (graph != nullptr) wait_for_graph_events(model, timeline, graph);
-    model.timelines.add_operation(timeline);
-    if (work == Work::device) model.timelines.mark_as_device_work(timeline, launch);
-    if (graph != nullptr) record_graph_events(model, timeline, graph);
-    timeline.tail_number = timeline.issued;
+// A launch attribute's event is recorded while the kernel may still run. See begin_graph_launch.
+[[gnu::noinline]] Point record_launch_events(DeviceModel& model, Timeline& timeline,
+                                             const CUlaunchConfig& config) {
+  Point first;
+  for_each_handle_in(config, [&](Kind kind, void* event) {
+    if (kind != Kind::event) return;
+    if (!first) first = {timeline.id, model.timelines.add_operation(timeline)};
+    model.events[static_cast<CUevent>(event)] = model.timelines.end_of(timeline);
   });
+  return first;
+}
+
+Point add_work(Call& call, CUstream stream, Work work) {
+  if (is_captured(stream)) return {};
+  const CallSite& site = call.site();
+  auto* graph = call.first<CUgraphExec>(Role::executable);
+  const auto* config = call.first<const CUlaunchConfig*>(Role::launch_config);
+  Point point;
+  with_timeline(stream, [&](DeviceModel& model, Timeline& timeline) {
+    if (graph != nullptr) point = begin_graph_launch(model, timeline, graph);
+    if (config != nullptr && config->numAttrs != 0)
+      point = record_launch_events(model, timeline, *config);
+    timeline.last_work = timeline.tail_number = model.timelines.add_operation(timeline);
+    timeline.last_work_site = site;
+    if (work == Work::device && timeline.on_limited_device) {
+      model.timelines.mark_as_device_work(
+          timeline, {call.entry.name, call.first<CUfunction>(Role::function), site});
+    }
+    if (!point) {
+      point = {timeline.id, timeline.issued};
+    } else if (graph != nullptr) {
+      end_graph_launch(model, timeline, graph);
+    }
+  });
+  return point;
 }
 
 CUresult track_launch(Call& call) {
-  const Submission submission;
+  std::optional<Submission> submission;
+  if (DeviceModel::has_had_allocations()) submission.emplace();
   const CUresult result = call.proceed();
   if (result != CUDA_SUCCESS) return result;
-  call.for_each_stream([&](CUstream stream) { add_work(call, stream, Work::device); });
+  if (call.entry.parameters.has(Role::launch_list)) [[unlikely]] {
+    call.for_each_stream([&](CUstream stream) { add_work(call, stream, Work::device); });
+    queued_point = {};
+  } else {
+    queued_point = add_work(call, call.stream(), Work::device);
+  }
   return result;
 }
 
 bool involves_managed_memory(const Call& call) {
+  if (!DeviceModel::has_had_allocations()) return false;
   bool found = false;
   call.for_each_address(
       [&](std::uintptr_t address) { found |= Locked<DeviceModel>()->find(address) != nullptr; });
@@ -46,30 +78,52 @@ bool involves_managed_memory(const Call& call) {
 CUresult track_transfer(Call& call) {
   const bool is_managed = involves_managed_memory(call);
   const bool is_blocking = call.entry.effect == Effect::blocking_transfer;
-  const Clock proof = is_blocking ? proof_for(call.stream()) : Clock{};
+  Clock proof;
+  if (is_blocking) {
+    with_timeline(call.stream(), [&](DeviceModel& model, Timeline& timeline) {
+      proof = model.timelines.before_next_operation(timeline);
+    });
+  }
   std::optional<Submission> submission;
   if (is_managed) submission.emplace();
   const CUresult result = call.proceed();
   if (result != CUDA_SUCCESS) return result;
   if (is_fully_synchronous(call)) {
     prove_done(proof);
+    queued_point = {};
   } else {
-    add_work(call, call.stream(), is_managed ? Work::device : Work::other);
+    queued_point = add_work(call, call.stream(), is_managed ? Work::device : Work::other);
   }
   return result;
 }
 
-void note_other_work(Call& call) { add_work(call, call.stream(), Work::other); }
+void note_other_work(Call& call) { queued_point = add_work(call, call.stream(), Work::other); }
 
+// An allocation, free or prefetch is no work, and needs a place only for the memory check.
 void note_ordering(Call& call) {
-  auto* event = call.first<CUevent>(Role::event);
+  queued_point = {};
+  with_running_timeline(call.stream(), [&](DeviceModel& model, Timeline& timeline) {
+    if (slow_path::is_on(slow_path::checking_memory_fully)) {
+      queued_point = {timeline.id, model.timelines.add_operation(timeline)};
+    } else {
+      model.timelines.add_implicit_waits(timeline);
+    }
+  });
+}
+
+void note_record(Call& call, CUevent event) {
+  if (is_captured(call.stream())) return;
+  const bool is_known = with_timeline(call.stream(), [&](DeviceModel& model, Timeline& timeline) {
+    model.timelines.add_implicit_waits(timeline);
+    model.events[event] = model.timelines.end_of(timeline);
+  });
+  if (!is_known) Locked<DeviceModel>()->foreign_events.insert(event);
+}
+
+void note_wait(Call& call, CUstream, CUevent event) {
   with_running_timeline(call.stream(), [&](DeviceModel& model, Timeline& timeline) {
     model.timelines.add_implicit_waits(timeline);
-    if (call.entry.effect == Effect::record_event) {
-      model.events[event] = model.timelines.end_of(timeline);
-    } else if (call.entry.effect == Effect::wait_event) {
-      model.timelines.follow(timeline, model.clock_of(event));
-    }
+    model.wait_for(timeline, event);
   });
 }
 
@@ -101,7 +155,11 @@ CUresult prove_if_done(Call& call) {
   return result;
 }
 
-void forget_event(Call&, CUevent event) { Locked<DeviceModel>()->events.erase(event); }
+void forget_event(Call&, CUevent event) {
+  const Locked<DeviceModel> model;
+  model->events.erase(event);
+  model->foreign_events.erase(event);
+}
 
 // The kernels that were launched can no longer be asked for their names.
 void forget_kernels(Call&) {
@@ -129,10 +187,13 @@ bool is_fully_synchronous(const Call& call) {
 void track_stream_order(const Steps& all_steps) {
   using enum Effect;
   const Steps steps = all_steps.when(slow_path::ordering_streams);
+  track_side_effects(all_steps.when(slow_path::checking_memory_fully));
   steps.around<track_launch>(with_effect<launch>);
   steps.around<track_transfer>(with_effect<transfer, blocking_transfer>);
   steps.after<note_other_work>(with_effect<enqueue>);
-  steps.after<note_ordering>(with_effect<order, record_event, wait_event>);
+  steps.after<note_ordering>(with_effect<order>);
+  steps.after<note_record>(with_effect<record_event>);
+  steps.after<note_wait>(with_effect<wait_event>);
   steps.after<note_context_ordering>(with_effect<record_context, wait_context>);
   steps.around<prove_if_done>(
       with_effect<sync_stream, query_stream, sync_event, query_event, sync_context>);
@@ -142,6 +203,10 @@ void track_stream_order(const Steps& all_steps) {
   track_host_functions(steps);
   track_graph_events(steps);
   context_ended.subscribe(forget_context);
+  process_starting.subscribe([] {
+    if (slow_path::is_on(slow_path::checking_memory_fully))
+      slow_path::set(slow_path::ordering_streams, true);
+  });
 }
 
 }  // namespace cuguard

@@ -17,7 +17,8 @@ SCENARIOS {
   // These errors are not sticky: if cuguard swallowed one, the host would never learn of it.
   for (const int mode : {0, 1, 3}) {
     Scenario scenario("sync/error-is-not-hidden/mode-" + std::to_string(mode));
-    if (mode != 0) scenario.bare(Ending::fails).tolerates("stream-destroy-unsynchronized");
+    if (mode == 1) scenario.reports({"stream-destroy-unsynchronized"});
+    if (mode == 3) scenario.bare(Ending::fails);
     scenario.needs(fake_driver)
         .on(mode == 1 ? Device::full : Device::limited)
         .sync_mode(mode)
@@ -27,8 +28,8 @@ SCENARIOS {
         .runs([mode] {
           CUstream stream = make_stream();
           CHECK(do_nothing(stream));
-          if (mode != 0) return EXPECT(cuStreamDestroy(stream), CUDA_ERROR_ECC_UNCORRECTABLE);
-          // Mode 0 made no query and no wait: the injected errors are still to come.
+          if (mode == 3) return EXPECT(cuStreamDestroy(stream), CUDA_ERROR_ECC_UNCORRECTABLE);
+          // Modes 0 and 1 make no query and no wait: the injected errors are still to come.
           CHECK(cuStreamDestroy(stream));
           EXPECT(cuStreamQuery(nullptr), CUDA_ERROR_ECC_UNCORRECTABLE);
           EXPECT(cuStreamSynchronize(nullptr), CUDA_ERROR_ECC_UNCORRECTABLE);
@@ -37,7 +38,8 @@ SCENARIOS {
 
   Scenario("sync/error-does-not-stop-the-destroy")
       .needs(fake_driver)
-      .sync_mode(1)
+      .on(Device::limited)
+      .sync_mode(3)
       .set("FAKE_CUDA_FAIL", "cuStreamQuery:1:ECC_UNCORRECTABLE")
       .bare(Ending::crashes)
       .reports({"double-destroy"})

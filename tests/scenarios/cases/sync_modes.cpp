@@ -71,22 +71,48 @@ void declare_idle_streams() {
           .runs(destroy_streams_that_ran_nothing);
     }
   }
+}
 
-  // Only the fake driver has surely finished a kernel that nobody waited for.
-  Scenario("sync/finished-work-on-a-full-device").needs(fake_driver).sync_mode(1).runs([] {
-    CUstream plain = make_stream();
-    CUstream fork = make_stream(CU_STREAM_DEFAULT);
-    CHECK(do_nothing(plain));
-    CHECK(do_nothing(fork));
-    const HeldWork unrelated(CU_STREAM_LEGACY);
-    CHECK(cuStreamDestroy(plain));
-    CUstream origin = begin_capture();
-    wait_for(fork, origin);
-    wait_for(origin, fork);
-    CHECK(cuStreamDestroy(fork));
-    CHECK(cuGraphDestroy(end_capture(origin)));
-    unrelated.release();
-  });
+// The work has finished each time, so no query could tell the two apart.
+void declare_proofs() {
+  using Proof = void (*)(CUstream);
+  const std::pair<const char*, Proof> proofs[] = {
+      {"context", [](CUstream) { CHECK(cuCtxSynchronize()); }},
+      {"query",
+       [](CUstream stream) {
+         REQUIRE(eventually([&] { return cuStreamQuery(stream) == CUDA_SUCCESS; }));
+       }},
+      {"another-stream",
+       [](CUstream stream) {
+         CUstream waiter = make_stream();
+         wait_for(waiter, stream);
+         CHECK(cuStreamSynchronize(waiter));
+       }},
+      // The host function is still running when the stream is destroyed.
+      {"host-function", [](CUstream stream) {
+         static std::atomic<bool> has_begun;
+         const CUhostFn signal = [](void*) {
+           has_begun = true;
+           pause_ms(50);
+         };
+         CHECK(cuLaunchHostFunc(stream, signal, nullptr));
+         REQUIRE(eventually([] { return has_begun.load(); }));
+       }}};
+  for (const auto& [name, proof] : proofs) {
+    Scenario(std::string("sync/finished-work-on-a-full-device/") + name)
+        .on(Device::full)
+        .sync_mode(1)
+        .reports({warning.check, {}, {{"launched", "HeldWork"}}})
+        .runs_with_twin([prove = proof](bool mistaken) {
+          CUstream stream = make_stream();
+          const HeldWork work(stream);
+          work.release();
+          REQUIRE(eventually([&] { return work.is_done(); }));
+          if (!mistaken) prove(stream);
+          CHECK(cuStreamDestroy(stream));
+          CHECK(cuCtxSynchronize());
+        });
+  }
 }
 
 void declare_two_devices() {
@@ -133,6 +159,7 @@ void declare_values() {
 SCENARIOS {
   declare_table();
   declare_idle_streams();
+  declare_proofs();
   declare_two_devices();
   declare_values();
 
