@@ -28,7 +28,7 @@ void report_memory_usage(void* block, std::int64_t change, std::size_t total_all
                          std::size_t total_reserved, Device device) {
   const auto begin = reinterpret_cast<std::uintptr_t>(block);
   change > 0 ? note_block_allocated(Pool::pytorch, begin, change)
-             : note_block_freed(Pool::pytorch, begin);
+             : note_block_freed(begin, os::this_frame());
   pytorch_report_memory_usage(block, change, total_allocated, total_reserved, device);
 }
 
@@ -58,6 +58,6 @@ extern "C" {
 
 [[CUGUARD_EXPORT]] void cuguard_on_block_freed(const void* address) {
   using namespace cuguard;
-  note_block_freed(Pool::other, reinterpret_cast<std::uintptr_t>(address));
+  note_block_freed(reinterpret_cast<std::uintptr_t>(address), os::this_frame());
 }
 }

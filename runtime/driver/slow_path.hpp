@@ -30,7 +30,7 @@ enum Flag : Flags {
   ordering_streams = 1 << 13,  // with limited_device, checking_memory_fully and sync mode 1
   has_callbacks = 1 << 14,
   pool_destroyed = 1 << 28,
-  graphs_name_things = 1 << 15,
+  watching_uploads = 1 << 15,
   graph_names_freed = 1 << 16,
   holding_memory = 1 << 17,
   forked = 1 << 18,  // from a process that had used CUDA

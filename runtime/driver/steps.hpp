@@ -111,6 +111,11 @@ inline bool is_beyond_current_context(const EntryPoint& entry) {
   return entry.effect != Effect::current_context;
 }
 
+template <auto... functions>
+bool is_entry_of(const EntryPoint& entry) {
+  return ((entry.declaration == &declaration_of<functions>) || ...);
+}
+
 template <Effect... effects>
 bool with_effect(const EntryPoint& entry) {
   return ((entry.effect == effects) || ...);

@@ -6,7 +6,6 @@
 //   of a pool        is freed, and an allocation that lands on it is traded for another
 #include <list>
 
-#include "runtime/checks/memory/memory.hpp"
 #include "runtime/checks/memory/parts.hpp"
 #include "runtime/state/announcements.hpp"
 #include "runtime/state/captures.hpp"
@@ -216,7 +215,7 @@ void release_with_context(Call&, const ContextEnd& end) {
 
 }  // namespace
 
-void attend(const Steps& steps) {
+void keep_freed_memory_back(const Steps& steps) {
   using namespace slow_path;
   steps.when(checking_memory).around<free_and_keep_back<false>, cuMemFree_v2>();
   steps.when(checking_memory).around<free_and_keep_back<true>, cuMemFreeHost>();

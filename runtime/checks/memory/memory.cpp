@@ -1,5 +1,6 @@
 #include "runtime/checks/memory/memory.hpp"
 
+#include "runtime/checks/memory/host_buffers.hpp"
 #include "runtime/checks/memory/parts.hpp"
 
 namespace cuguard::memory {
@@ -7,6 +8,15 @@ namespace cuguard::memory {
 void validate(const Steps& steps) {
   validate_graphs(steps);
   validate_freed_memory(steps);
+  const Steps fully = steps.when(slow_path::checking_memory_fully);
+  validate_uploads(fully);
+  validate_frees(fully);
+  validate_queued_work(fully);
+}
+
+void attend(const Steps& steps) {
+  attend_to_proofs(steps);
+  keep_freed_memory_back(steps);
 }
 
 std::string fate_of(const Resource& resource) {

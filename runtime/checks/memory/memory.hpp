@@ -7,7 +7,7 @@ namespace cuguard::memory {
 
 // The steps that judge a call, outside those of the state.
 void validate(const Steps& steps);
-// The steps that keep freed addresses back, inside them.
+// The steps that must come between those and the driver.
 void attend(const Steps& steps);
 
 }  // namespace cuguard::memory

@@ -62,7 +62,7 @@ StaleUse worst_use(Memory& memory, const Operations& operations,
   StaleUse worst;
   for (const auto& [node, operation] : operations) {
     for (Use& use : operation->uses) {
-      const bool is_rubbish = use.word != nullptr && use.word->holds_rubbish;
+      const bool is_rubbish = operation->operand(use).is_rubbish();
       if (is_rubbish || !counts(node, operation, use) || use.resource->is_live()) continue;
       const std::optional<Severity> severity = judge(memory, use);
       if (!severity) continue;

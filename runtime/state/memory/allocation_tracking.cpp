@@ -24,9 +24,14 @@ void note_allocated(Call& call, Address* begin, std::size_t size) {
   note_allocation(call, type, std::bit_cast<std::uintptr_t>(*begin), size);
 }
 
-template <Resource::Type type, class Address>
-void note_made_accessible(Call& call, Address begin, std::size_t size) {
-  note_allocation(call, type, std::bit_cast<std::uintptr_t>(begin), size);
+// Reading another device's registers can have effects, so those are left alone.
+void note_registered(Call& call, void* begin, std::size_t size, unsigned flags) {
+  if ((flags & CU_MEMHOSTREGISTER_IOMEMORY) != 0) return;
+  note_allocation(call, registered, reinterpret_cast<std::uintptr_t>(begin), size);
+}
+
+void note_mapped(Call& call, CUdeviceptr begin, std::size_t size) {
+  note_allocation(call, mapped, begin, size);
 }
 
 void note_pitched(Call& call, CUdeviceptr* begin, std::size_t* pitch, std::size_t,
@@ -76,9 +81,7 @@ void end_with_context(Call& call, const ContextEnd& end) {
 }  // namespace
 
 bool frees_allocation(const EntryPoint& entry) {
-  const std::array frees{&declaration_of<cuMemFree_v2>, &declaration_of<cuMemFreeAsync>,
-                         &declaration_of<cuMemFreeHost>, &declaration_of<cuMemHostUnregister>};
-  return std::ranges::count(frees, entry.declaration) != 0;
+  return is_entry_of<cuMemFree_v2, cuMemFreeAsync, cuMemFreeHost, cuMemHostUnregister>(entry);
 }
 
 void track_allocations(const Steps& all_steps) {
@@ -87,8 +90,8 @@ void track_allocations(const Steps& all_steps) {
   steps.after<note_pitched, cuMemAllocPitch_v2>();
   steps.after<note_allocated<managed, CUdeviceptr>, cuMemAllocManaged>();
   steps.after<note_allocated<pinned, void*>, cuMemAllocHost_v2, cuMemHostAlloc>();
-  steps.after<note_made_accessible<registered, void*>, cuMemHostRegister, cuMemHostRegister_v2>();
-  steps.after<note_made_accessible<mapped, CUdeviceptr>, cuMemMap>();
+  steps.after<note_registered, cuMemHostRegister, cuMemHostRegister_v2>();
+  steps.after<note_mapped, cuMemMap>();
   steps.after<note_allocated_in_stream, cuMemAllocAsync, cuMemAllocFromPoolAsync>();
   steps.around<note_free>(frees_allocation);
   steps.around<note_unmap, cuMemUnmap>();

@@ -86,8 +86,8 @@ void ExecutableContents::drop_repeats() {
     if (disabled.contains(node)) continue;
     bool is_first = false;
     for (const Use& use : operation->uses) {
-      const bool is_doubtful = use.word != nullptr && use.word->holds_rubbish;
-      is_first |= !is_doubtful && named.emplace(&*use.resource, use.word == nullptr).second;
+      is_first |= !operation->operand(use).is_rubbish() &&
+                  named.emplace(&*use.resource, use.word == nullptr).second;
     }
     if (is_first) firsts.emplace_hint(firsts.end(), node, std::move(operation));
   }
@@ -128,6 +128,12 @@ void instantiate_contents(Record& executable, Record& graph) {
 std::shared_ptr<ExecutableContents> contents_of(const Record& executable) {
   const auto* watcher = static_cast<const ExecutableWatcher*>(executable.watcher.get());
   return watcher != nullptr ? watcher->contents : nullptr;
+}
+
+std::shared_ptr<ExecutableContents> contents_of(CUgraphExec executable) {
+  const Registry registry(Kind::executable, executable);
+  const Record* record = registry.find_live(Kind::executable, executable);
+  return record != nullptr ? contents_of(*record) : nullptr;
 }
 
 std::vector<CUgraphNode> pairing_order(CUgraph graph) {

@@ -45,6 +45,9 @@ void instantiate_contents(Record& executable, Record& graph);
 // Null if its graph was not known.
 std::shared_ptr<ExecutableContents> contents_of(const Record& executable);
 
+// These take their own locks.
+
+std::shared_ptr<ExecutableContents> contents_of(CUgraphExec executable);
 // The nodes of a graph and of all below it, in an order that two graphs share if cuGraphExecUpdate
 // can pair their nodes. It calls the driver.
 std::vector<CUgraphNode> pairing_order(CUgraph graph);

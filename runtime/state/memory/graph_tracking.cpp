@@ -32,12 +32,6 @@ Operations operations_in(CUgraph graph) {
   return record != nullptr ? operations_of(*record) : Operations();
 }
 
-std::shared_ptr<ExecutableContents> contents_in(CUgraphExec executable) {
-  const Registry registry(Kind::executable, executable);
-  const Record* record = registry.find_live(Kind::executable, executable);
-  return record != nullptr ? contents_of(*record) : nullptr;
-}
-
 // Captures.
 
 struct CapturedNode {
@@ -206,7 +200,7 @@ std::vector<CUgraphNode> source_order(ExecutableContents& contents) {
 }
 
 void note_update(Call&, CUgraphExec executable, CUgraph graph) {
-  const std::shared_ptr<ExecutableContents> contents = contents_in(executable);
+  const std::shared_ptr<ExecutableContents> contents = contents_of(executable);
   if (contents == nullptr) return;
   Operations operations = operations_in(graph);
   {
@@ -223,13 +217,13 @@ void note_update(Call&, CUgraphExec executable, CUgraph graph) {
 }
 
 void note_child_updated(Call&, CUgraphExec executable, CUgraphNode node, CUgraph graph) {
-  const std::shared_ptr<ExecutableContents> contents = contents_in(executable);
+  const std::shared_ptr<ExecutableContents> contents = contents_of(executable);
   if (contents != nullptr) update_from(*contents, pairing_order(child_of(node)), graph);
 }
 
 template <class Params>
 void note_node_updated(Call& call, CUgraphExec executable, CUgraphNode node, Params params) {
-  const std::shared_ptr<ExecutableContents> contents = contents_in(executable);
+  const std::shared_ptr<ExecutableContents> contents = contents_of(executable);
   if (contents == nullptr) return;
   OperationPtr operation = operation_from(call, "set", params);
   const Locked<Memory> memory;
@@ -244,7 +238,7 @@ void note_any_node_updated(Call& call, CUgraphExec executable, CUgraphNode node,
 }
 
 void note_enabled(Call&, CUgraphExec executable, CUgraphNode node, unsigned is_enabled) {
-  const std::shared_ptr<ExecutableContents> contents = contents_in(executable);
+  const std::shared_ptr<ExecutableContents> contents = contents_of(executable);
   if (contents == nullptr) return;
   // The node stays disabled through an update, which may come after the source has gone.
   const bool lacks_order = (Locked<Memory>(), contents->source_order.empty());

@@ -1,5 +1,7 @@
 #include "runtime/state/memory/kernels.hpp"
 
+#include <map>
+
 #include "runtime/driver/own_calls.hpp"
 #include "runtime/stacks/symbols.hpp"
 #include "runtime/state/memory/memory.hpp"
@@ -8,11 +10,18 @@
 namespace cuguard {
 namespace {
 
-struct KernelWatcher : Watcher {
-  std::shared_ptr<Kernel> kernel;
+// By name, and by the offsets of their words.
+struct Kernels : std::map<std::pair<std::string, std::vector<std::uint32_t>>, Kernel> {};
 
+// How often a CUfunction's address may have come to mean another kernel.
+constinit std::atomic<std::uint64_t> kernels_ended{0};
+
+struct KernelWatcher : Watcher {
+  LoadedKernel loaded;
+
+  ~KernelWatcher() override { ++kernels_ended; }
   void on_death(const Record& record) override {
-    Locked<Memory>()->bury(kernel->code, record.death);
+    Locked<Memory>()->bury(loaded.code, record.death);
   }
 };
 
@@ -35,32 +44,66 @@ std::vector<ArgumentWord> argument_words(CUfunction function) {
     for (std::size_t at = (offset + word - 1) / word * word; at + word <= offset + size;
          at += word) {
       words.push_back({index, static_cast<std::uint16_t>(at - offset),
-                       static_cast<std::uint16_t>(at), size == word});
+                       static_cast<std::uint16_t>(at), size == word, size <= 8 * word});
     }
   }
   return words;
 }
 
+Kernel& describe_kernel(CUfunction function) {
+  const char* name = driver::kernel_name(function);
+  Kernels::key_type key{name != nullptr ? name : "", {}};
+  std::vector<ArgumentWord> words = argument_words(function);
+  for (const ArgumentWord& word : words)
+    key.second.push_back(word.argument << 16 | word.offset_in_buffer);
+  const Locked<Kernels> kernels;
+  const auto [entry, is_new] = kernels->try_emplace(std::move(key));
+  if (is_new) entry->second = {&entry->first.first, std::move(words)};
+  return entry->second;
+}
+
+// Null if the function has no record, so that its end would go unseen.
+const LoadedKernel* watched(const Registry& registry, CUfunction function, Kernel* fresh) {
+  Record* record = registry.find_live(Kind::function, function);
+  if (record == nullptr || (record->watcher == nullptr && fresh == nullptr)) return nullptr;
+  if (record->watcher == nullptr) {
+    auto watcher = std::make_unique<KernelWatcher>();
+    watcher->loaded = {fresh, make_resource(Resource::Type::code)};
+    record->watcher = std::move(watcher);
+  }
+  return &static_cast<KernelWatcher&>(*record->watcher).loaded;
+}
+
 }  // namespace
 
 std::string Kernel::name() const {
-  return mangled_name.empty() ? "a kernel" : os::short_name(mangled_name.c_str());
+  return mangled_name->empty() ? "a kernel" : os::short_name(mangled_name->c_str());
 }
 
-std::shared_ptr<Kernel> kernel_of(CUfunction function) {
+LoadedKernel loaded_kernel_of(CUfunction function) {
   if (const Registry registry(Kind::function, function);
-      const Record* record = registry.find_live(Kind::function, function)) {
-    if (record->watcher != nullptr) return static_cast<KernelWatcher&>(*record->watcher).kernel;
+      const LoadedKernel* known = watched(registry, function, nullptr)) {
+    return *known;
   }
-  auto watcher = std::make_unique<KernelWatcher>();
-  std::shared_ptr<Kernel> kernel = watcher->kernel = std::make_shared<Kernel>();
-  if (const char* name = driver::kernel_name(function)) kernel->mangled_name = name;
-  kernel->words = argument_words(function);
+  Kernel* fresh = &describe_kernel(function);
   const Registry registry(Kind::function, function);
-  Record* record = registry.find_live(Kind::function, function);
-  if (record == nullptr) return kernel;
-  if (record->watcher == nullptr) record->watcher = std::move(watcher);
-  return static_cast<KernelWatcher&>(*record->watcher).kernel;
+  const LoadedKernel* kept = watched(registry, function, fresh);
+  return kept != nullptr ? *kept : LoadedKernel{fresh};
+}
+
+Kernel& kernel_of(CUfunction function) {
+  struct Recent {
+    CUfunction function;
+    Kernel* kernel;
+    std::uint64_t kernels_ended;
+  };
+  static constinit thread_local std::array<Recent, 32> recent{};
+  Recent& slot = recent[(hash_address(function) >> 32) % recent.size()];
+  const std::uint64_t ended = kernels_ended.load(std::memory_order_acquire);
+  if (slot.function == function && slot.kernels_ended == ended) return *slot.kernel;
+  const LoadedKernel loaded = loaded_kernel_of(function);
+  if (loaded.code != nullptr) slot = {function, loaded.kernel, ended};
+  return *loaded.kernel;
 }
 
 KernelCall KernelCall::of(const Call& call) {

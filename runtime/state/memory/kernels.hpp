@@ -16,21 +16,29 @@ struct ArgumentWord {
   std::uint16_t offset_in_argument;
   std::uint16_t offset_in_buffer;
   bool is_whole_argument;
+  bool is_in_small_argument;  // too small to hide an array that is only partly filled
   // Under Locked<Memory>. A struct's padding and unused members hold whatever was there before, and
   // give themselves away by pointing, sooner or later, at memory that is not in use.
   bool holds_rubbish = false;
+  std::uint8_t good_launches = 0;  // at which it pointed to memory in use
 };
 
+// Never freed. Kernels of one name and layout share it, whatever their module or device.
 struct Kernel {
-  std::string mangled_name;
+  const std::string* mangled_name = nullptr;
   std::vector<ArgumentWord> words;  // none before CUDA 12.4
-  ResourcePtr code = make_resource(Resource::Type::code);
 
   std::string name() const;
 };
 
-// Takes locks, and the first time calls the driver.
-std::shared_ptr<Kernel> kernel_of(CUfunction function);
+struct LoadedKernel {
+  Kernel* kernel = nullptr;
+  ResourcePtr code;  // null if its end would go unseen
+};
+
+// Both may take locks and call the driver. The second seldom does.
+LoadedKernel loaded_kernel_of(CUfunction function);
+Kernel& kernel_of(CUfunction function);
 
 // A kernel and its arguments, as a launch or a node gives them.
 struct KernelCall {

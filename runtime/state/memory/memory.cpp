@@ -10,8 +10,9 @@ void Memory::add_allocation(Resource::Type type, os::AddressRange range, CUconte
   allocation->context = context;
   allocation->created = created;
   allocations_.assign(range, std::move(allocation));
-  extent_ = {extent_.end != 0 ? std::min(extent_.begin, range.begin) : range.begin,
-             std::max(extent_.end, range.end)};
+  extents.remove(range, true);
+  span_ = {span_.end != 0 ? std::min(span_.begin, range.begin) : range.begin,
+           std::max(span_.end, range.end)};
   forget_old_deaths();
 }
 
@@ -58,10 +59,12 @@ void Memory::forget_allocations_of(CUcontext context) {
 void Memory::bury(const ResourcePtr& resource, const Death& death) {
   if (!resource->is_live()) return;
   resource->death = death;
-  // A pool may keep its blocks through an unmap, and map the range again.
-  const bool takes_blocks = resource->has_blocks && resource->type != Resource::Type::mapped;
-  if (takes_blocks && allocation_at(resource->range.begin) == resource) {
-    blocks.remove_all_in(resource->range);
+  // Another thread may have been given the address by now.
+  if (resource->type < Resource::Type::block && allocation_at(resource->range.begin) == resource) {
+    // A pool may keep its blocks through an unmap, and map the range again.
+    const bool keeps_blocks = resource->type == Resource::Type::mapped;
+    if (resource->has_blocks && !keeps_blocks) blocks.remove_all_in(resource->range);
+    extents.remove(resource->range, keeps_blocks);
   }
   if (resource->names != 0) doubt(resource);
 }

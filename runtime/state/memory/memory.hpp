@@ -6,12 +6,14 @@
 #include "runtime/base/locked.hpp"
 #include "runtime/driver/steps.hpp"
 #include "runtime/state/memory/blocks.hpp"
+#include "runtime/state/memory/extents.hpp"
 
 namespace cuguard {
 
 class Memory {
  public:
   Blocks blocks;
+  Extents extents;  // empty but for `full`
 
   void add_allocation(Resource::Type type, os::AddressRange range, CUcontext context,
                       const CallSite& created);
@@ -23,7 +25,7 @@ class Memory {
   // For allocations whose fate is not known.
   void forget_allocations_of(CUcontext context);
   // Whether the number lies between the lowest and the highest address ever allocated.
-  bool may_be_address(std::uintptr_t number) const { return extent_.contains(number); }
+  bool may_be_address(std::uintptr_t number) const { return span_.contains(number); }
 
   void bury(const ResourcePtr& resource, const Death& death);
 
@@ -39,7 +41,7 @@ class Memory {
 
   RangeMap<ResourcePtr> allocations_;
   std::size_t size_after_forgetting_ = 0;
-  os::AddressRange extent_;
+  os::AddressRange span_;
   std::vector<ResourcePtr> doubted_;
   std::uint64_t doubts_ = 1;
 };

@@ -34,13 +34,10 @@ bool is_updatable_on_device(const CUlaunchConfig* config) {
 }  // namespace
 
 std::string Operation::describe(const Use& use) const {
-  if (use.word != nullptr) {
-    return fmt::format("{} as argument {} of {}", verb, use.word->argument + 1, kernel->name());
-  }
   const Resource::Type type = use.resource->type;
   if (type == Resource::Type::code) return fmt::format("{} as kernel {}", verb, kernel->name());
-  return fmt::format("{} as {} of {}", verb,
-                     type == Resource::Type::event ? "the event" : "a buffer", call);
+  if (type == Resource::Type::event) return fmt::format("{} as the event of {}", verb, call);
+  return fmt::format("{} as {}", verb, operand(use).describe());
 }
 
 OperationBuilder::OperationBuilder(Call& call, const char* verb)
@@ -56,7 +53,8 @@ bool OperationBuilder::name_in(Memory& memory, std::uintptr_t address, const Arg
   if (!allocation->is_live()) return false;
   const ResourcePtr block = memory.blocks.find(address);
   allocation->has_blocks |= block != nullptr;
-  if (block == nullptr && allocation->has_blocks && word != nullptr) return false;
+  if (block == nullptr && allocation->has_blocks && word != nullptr)
+    return allocation->is_graph_pool;
   if (block != nullptr && !allocation->is_graph_pool) {
     operation_->uses.push_back({Name(block), address, word});
   }
@@ -66,10 +64,11 @@ bool OperationBuilder::name_in(Memory& memory, std::uintptr_t address, const Arg
 
 void OperationBuilder::name(const KernelCall& launch) {
   if (launch.function == nullptr) return;
-  Kernel& kernel = *(operation_->kernel = kernel_of(launch.function));
+  const auto [kernel, code] = loaded_kernel_of(launch.function);
+  operation_->kernel = kernel;
   const Locked<Memory> memory;
-  operation_->uses.push_back({Name(kernel.code)});
-  launch.for_each_word(kernel, [&](ArgumentWord& word, std::uintptr_t value) {
+  if (code != nullptr) operation_->uses.push_back({Name(code)});
+  launch.for_each_word(*kernel, [&](ArgumentWord& word, std::uintptr_t value) {
     if (memory->may_be_address(value) && !name_in(*memory, value, &word)) {
       word.holds_rubbish = !word.is_whole_argument;
     }

@@ -21,9 +21,10 @@ struct Operation {
   const char* verb;  // "captured", "added" or "set"
   const char* call;
   bool is_set = false;  // of memory, to a value
-  std::shared_ptr<Kernel> kernel;
+  const Kernel* kernel = nullptr;
   absl::InlinedVector<Use, 4> uses;
 
+  Operand operand(const Use& use) const { return {call, kernel, use.word}; }
   // "captured as argument 3 of fill"
   std::string describe(const Use& use) const;
 };

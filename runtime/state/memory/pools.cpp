@@ -34,9 +34,21 @@ void follow(auto change) try {
   });
 }
 
-[[gnu::noinline]] void bury_block(Pool pool, const ResourcePtr& block) {
-  const Death death{CallSite::remember().timed(), pool == Pool::pytorch ? "PyTorch" : "its pool"};
-  Locked<Memory>()->bury(block, death);
+// The block's extent, if `full` follows it.
+Extent* live_extent_at(Memory& memory, std::uintptr_t begin) {
+  if (!slow_path::is_on(slow_path::checking_memory_fully)) return nullptr;
+  Extent* extent = memory.extents.find(begin);
+  const bool is_block = extent != nullptr && extent->type == Extent::Type::live_block;
+  return is_block && extent->range.begin == begin ? extent : nullptr;
+}
+
+[[gnu::noinline]] void bury_with_stack(std::uintptr_t begin, const ResourcePtr& block,
+                                       const os::Frame& caller) {
+  const Death death{CallSite::remember(caller).timed(), "its pool"};
+  const Locked<Memory> memory;
+  if (block != nullptr) memory->bury(block, death);
+  if (Extent* extent = live_extent_at(*memory, begin))
+    memory->extents.free_block(*extent, death.site);
 }
 
 }  // namespace
@@ -47,14 +59,26 @@ void note_block_allocated(Pool pool, std::uintptr_t begin, std::size_t size) {
     const os::AddressRange block{begin, begin + size};
     if (has_new_allocation || slow_path::is_on(slow_path::capturing)) [[unlikely]]
       describe_allocations_under(pool, block);
-    Locked<Memory>()->blocks.add(block);
+    const Locked<Memory> memory;
+    memory->blocks.add(block);
+    if (slow_path::is_on(slow_path::checking_memory_fully)) memory->extents.add_block(block);
   });
 }
 
-void note_block_freed(Pool pool, std::uintptr_t begin) {
+// A stack costs more than all the rest, so it is taken only if a report may need it.
+void note_block_freed(std::uintptr_t begin, const os::Frame& caller) {
   follow([&] {
-    const ResourcePtr block = Locked<Memory>()->blocks.remove(begin);
-    if (block != nullptr && block->names != 0) bury_block(pool, block);
+    ResourcePtr block;
+    {
+      const Locked<Memory> memory;
+      block = memory->blocks.remove(begin);
+      Extent* extent = live_extent_at(*memory, begin);
+      if ((block == nullptr || block->names == 0) && (extent == nullptr || extent->is_routine())) {
+        if (extent != nullptr) memory->extents.free_block(*extent, {});
+        return;
+      }
+    }
+    bury_with_stack(begin, block, caller);
   });
 }
 

@@ -7,6 +7,7 @@
 #include <string>
 
 #include "runtime/stacks/stack_owner.hpp"
+#include "runtime/state/memory/access.hpp"
 #include "runtime/state/registry/record.hpp"
 
 namespace cuguard {
@@ -38,6 +39,7 @@ struct Resource {
   bool has_blocks = false;
   // It belongs to the private pool of PyTorch's graphs, whose blocks stay valid when freed.
   bool is_graph_pool = false;
+  Accesses device_writes;  // for `full`: work that may write this pinned memory
   // For pageable memory on a thread's stack.
   std::optional<StackOwner> stack_owner;
   // A hash of the stack of the last launch at which that frame was live.

@@ -20,6 +20,8 @@ struct UnsynchronizedWork {
 std::optional<UnsynchronizedWork> unsynchronized_work(CUstream stream);
 // Take the proof before waiting for the stream, and hand it in if the wait succeeds.
 Clock proof_for(CUstream stream);
+// The work that a synchronize or query asks about.
+Clock work_asked_about(const Call& call);
 void prove_done(const Clock& proof);
 
 // Whether the call returns only once its stream is idle: a blocking copy or set that touches

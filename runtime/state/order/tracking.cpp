@@ -138,16 +138,6 @@ void note_context_ordering(Call& call) {
   }
 }
 
-// The work that a synchronize or query asks about.
-Clock work_asked_about(const Call& call) {
-  if (call.entry.parameters.has(Role::stream)) return proof_for(call.stream());
-  if (call.entry.effect != Effect::sync_context) {
-    return Locked<DeviceModel>()->clock_of(call.first<CUevent>(Role::event));
-  }
-  CUcontext context = call.context();
-  return Locked<DeviceModel>()->timelines.end_of_context(context);
-}
-
 CUresult prove_if_done(Call& call) {
   const Clock proof = work_asked_about(call);
   const CUresult result = call.proceed();
@@ -173,6 +163,15 @@ void forget_context(Call&, const ContextEnd& end) {
 }
 
 }  // namespace
+
+Clock work_asked_about(const Call& call) {
+  if (call.entry.parameters.has(Role::stream)) return proof_for(call.stream());
+  if (call.entry.effect != Effect::sync_context) {
+    return Locked<DeviceModel>()->clock_of(call.first<CUevent>(Role::event));
+  }
+  CUcontext context = call.context();
+  return Locked<DeviceModel>()->timelines.end_of_context(context);
+}
 
 bool is_fully_synchronous(const Call& call) {
   if (call.entry.effect != Effect::blocking_transfer) return false;

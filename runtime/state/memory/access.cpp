@@ -1,0 +1,33 @@
+#include "runtime/state/memory/access.hpp"
+
+#include <fmt/core.h>
+#include <algorithm>
+
+#include "runtime/state/memory/kernels.hpp"
+#include "runtime/state/order/points.hpp"
+
+namespace cuguard {
+
+bool Operand::is_rubbish() const { return word != nullptr && word->holds_rubbish; }
+
+std::string Operand::describe() const {
+  return is_certain() ? fmt::format("a buffer of {}", call)
+                      : fmt::format("argument {} of {}", word->argument + 1, kernel->name());
+}
+
+void add_access(Accesses& accesses, const Access& access) {
+  for (Access& earlier : accesses) {
+    if (earlier.point.stream != access.point.stream) continue;
+    if (earlier.point.number < access.point.number) earlier = access;
+    return;
+  }
+  // A program may go through any number of streams.
+  if (accesses.size() >= 4 && accesses.size() == accesses.capacity()) {
+    const auto finished = [](const Access& each) { return is_finished(each.point); };
+    accesses.erase(std::remove_if(accesses.begin(), accesses.end(), finished), accesses.end());
+    accesses.reserve(2 * accesses.size());
+  }
+  accesses.push_back(access);
+}
+
+}  // namespace cuguard

@@ -1,0 +1,40 @@
+// One use of memory by work that has been queued.
+#pragma once
+
+#include <absl/container/inlined_vector.h>
+#include <string>
+
+#include "runtime/stacks/call_site.hpp"
+#include "runtime/state/order/stream_order.hpp"
+
+namespace cuguard {
+
+struct ArgumentWord;
+struct Kernel;
+
+// How work names an address.
+struct Operand {
+  const char* call = "";
+  // Both are null for a buffer that is certain to be used, as a copy's is.
+  const Kernel* kernel = nullptr;
+  const ArgumentWord* word = nullptr;
+
+  bool is_certain() const { return word == nullptr; }
+  // Needs Locked<Memory>.
+  bool is_rubbish() const;
+  // "argument 3 of fill", "a buffer of cuMemcpyAsync"
+  std::string describe() const;
+};
+
+struct Access {
+  Point point;
+  CallSite site;
+  Operand operand;
+  CallSite freed;  // once its block has been
+};
+
+// The last on each stream.
+using Accesses = absl::InlinedVector<Access, 1>;
+void add_access(Accesses& accesses, const Access& access);
+
+}  // namespace cuguard

@@ -1,0 +1,75 @@
+#include "runtime/state/memory/extents.hpp"
+
+namespace cuguard {
+
+[[gnu::noinline]] Extent* Extents::search(std::uintptr_t address) {
+  const auto* found = by_range_.find(address);
+  return found != nullptr ? found->value : nullptr;
+}
+
+Extent& Extents::insert(Extent extent) {
+  if (unused_.empty()) unused_.push_back(&storage_.emplace_back());
+  Extent& stored = *unused_.back() = std::move(extent);
+  unused_.pop_back();
+  by_range_.assign(stored.range, &stored);
+  return stored;
+}
+
+void Extents::retire(Extent& extent) {
+  unused_.push_back(&extent);
+  extent = {};
+}
+
+Extent& Extents::add_allocation(const ResourcePtr& allocation) {
+  remove(allocation->range, false);
+  return insert({.range = allocation->range, .allocation = allocation});
+}
+
+void Extents::add_block(os::AddressRange range) {
+  Extent* extent = find(range.begin);
+  if (extent == nullptr || extent->type != Extent::Type::freed_block ||
+      extent->range.begin != range.begin || extent->range.end != range.end) {
+    return carve_block(range);
+  }
+  extent->type = Extent::Type::live_block;
+}
+
+// The new block inherits from the freed ones that it overlaps, and what is left of those stays.
+[[gnu::noinline]] void Extents::carve_block(os::AddressRange range) {
+  Extent block{.range = range, .type = Extent::Type::live_block};
+  absl::InlinedVector<Extent, 2> remainders;
+  by_range_.erase_if(range, [&](os::AddressRange, Extent* older) {
+    if (older->type == Extent::Type::freed_block) {
+      for (const Access& access : older->inherited) add_access(block.inherited, access);
+      block.last_owners_stream = older->last_owners_stream;
+      if (older->range.begin < range.begin) remainders.emplace_back(*older).range.end = range.begin;
+      if (older->range.end > range.end) remainders.emplace_back(*older).range.begin = range.end;
+    }
+    retire(*older);
+    return true;
+  });
+  for (Extent& remainder : remainders) insert(std::move(remainder));
+  insert(std::move(block));
+}
+
+void Extents::free_block(Extent& block, const CallSite& freed) {
+  block.type = Extent::Type::freed_block;
+  block.freed = freed;
+  if (block.accesses.empty()) return;
+  block.last_owners_stream = block.accesses.size() == 1 ? block.accesses[0].point.stream : 0;
+  for (Access& access : block.accesses) {
+    access.freed = freed;
+    add_access(block.inherited, access);
+  }
+  block.accesses.clear();
+}
+
+void Extents::remove(os::AddressRange range, bool keeps_blocks) {
+  by_range_.erase_if(range, [&](os::AddressRange, Extent* extent) {
+    if (!keeps_blocks || extent->type != Extent::Type::live_block) return retire(*extent), true;
+    *extent = {.range = extent->range, .type = extent->type};
+    return false;
+  });
+}
+
+}  // namespace cuguard
