@@ -33,6 +33,7 @@ install(TARGETS cuguard_shim LIBRARY DESTINATION ${library_folder}
                              RUNTIME DESTINATION ${library_folder}
                              ARCHIVE COMPONENT import_library EXCLUDE_FROM_ALL)
 install(PROGRAMS $<TARGET_FILE:cuguard_scenarios> DESTINATION ${self_test_folder} OPTIONAL)
+install(FILES ../include/cuguard.h DESTINATION include)
 install(FILES ../LICENSE ../NOTICE ../CHANGELOG.md DESTINATION ${doc_folder})
 install(DIRECTORY ../docs/ DESTINATION ${doc_folder}/docs)
 

@@ -18,6 +18,7 @@ def unpack(build, tmp_path):
         folder = tmp_path / "José's программы"
         shutil.unpack_archive(max(archives, key=lambda path: path.stat().st_mtime), folder)
         assert not list(folder.rglob("*cuda.*"))
+        assert list(folder.glob("*/include/cuguard.h"))
         return next(folder.iterdir())
 
     return run
