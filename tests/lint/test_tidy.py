@@ -1,4 +1,4 @@
-"""Checking a folder as one unit adds no finding and hides none."""
+"""Checking a target as one unit adds no finding and hides none."""
 
 import json
 import shutil
