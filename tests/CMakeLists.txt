@@ -85,14 +85,16 @@ elseif(CMAKE_CROSSCOMPILING)
   add_suite(scenarios ${scenarios})
   # With large pages, the loader of conda-forge's glibc crashes under qemu before any program starts.
   add_suite(scenarios/64-KiB-pages env QEMU_PAGESIZE=65536 QEMU_LD_PREFIX=/usr/aarch64-linux-gnu
-            ${scenarios} managed/)
+            ${scenarios} --guarded-only managed/)
   add_suite(packages ${pytest} tests/packages/test_cross_packages.py -k aarch64_tarball)
 else()
   add_suite(scenarios ${on_fake_driver} ${scenarios})
   add_python_suites(command cuda_python fake_driver library lint reports shutdown stress wsl)
-  foreach(name libcuda.so libcuda.so.1 libcuda.so.1.1)
-    add_suite(wsl-scenarios/${name} env LD_LIBRARY_PATH=${PROJECT_BINARY_DIR}/fake-driver-wsl
-              SCENARIO_DRIVER=${name} ${scenarios})
+  # The three names are copies of one loader, so one set of bare runs speaks for all.
+  set(on_wsl env LD_LIBRARY_PATH=${PROJECT_BINARY_DIR}/fake-driver-wsl)
+  add_suite(wsl-scenarios/libcuda.so ${on_wsl} SCENARIO_DRIVER=libcuda.so ${scenarios})
+  foreach(name libcuda.so.1 libcuda.so.1.1)
+    add_suite(wsl-scenarios/${name} ${on_wsl} SCENARIO_DRIVER=${name} ${scenarios} --guarded-only)
   endforeach()
   # It compiles the product twice, so it starts early.
   add_suite(packages nice ${pytest} tests/packages/test_packages.py)

@@ -62,7 +62,8 @@ def cmake_install(package, build, tmp_path):
 @pytest.fixture
 def git_url(build, tmp_path):
     # Optimizing would double the time, and the packages have shown that it works.
-    settings = [f"build-dir={tmp_path}/build", "cmake.build-type=None"]
+    settings = [f"build-dir={tmp_path}/build", "cmake.build-type=Debug"]
+    settings.append("cmake.define.CMAKE_CXX_FLAGS_DEBUG=-O0")
     flags = [f"--config-settings={setting}" for setting in settings]
     pip_install(tmp_path / "venv", *flags, f"git+{build.root.as_uri()}")
     cache = (tmp_path / "build/CMakeCache.txt").read_text()
@@ -92,6 +93,7 @@ def test_the_installed_command_does_the_main_job(request, form, run_bare, tmp_pa
     prefix = request.getfixturevalue(form)
     cuguard = check_main_job(prefix, run_bare, tmp_path)
     assert all((prefix / name).exists() for name in [*BINARIES, "share/doc/cuguard/NOTICE"])
+    run("cc", "-fsyntax-only", "-Wall", "-Werror", "-xc", prefix / "include/cuguard.h")
     assert not list(prefix.rglob("libcuda*"))
     # The other forms hold the same binaries as the tarball, or are built as the checkout is.
     if form in ("tarball", "cmake_install"):
