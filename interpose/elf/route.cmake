@@ -10,5 +10,6 @@ target_link_options(cuguard_shim PRIVATE -static-libstdc++ -static-libgcc
 set_property(TARGET cuguard_shim PROPERTY LINK_DEPENDS ${exports})
 
 # A create or destroy crosses a dozen small files, and half its cost would be the calls between them.
-target_compile_options(cuguard_runtime PRIVATE -flto=auto $<$<NOT:$<CONFIG:Debug>>:-O3>)
+# Not in a Debug build: at -O0, GCC 12's link-time optimization loses inline functions.
+target_compile_options(cuguard_runtime PRIVATE "$<$<NOT:$<CONFIG:Debug>>:-flto=auto;-O3>")
 target_link_options(cuguard_runtime PUBLIC -flto=auto)
