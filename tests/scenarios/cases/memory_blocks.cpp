@@ -59,4 +59,24 @@ SCENARIOS {
         REQUIRE(is_untouched(to.address));
         EXPECT(launched, refused_if(mistaken));
       });
+
+  // The twin orders the new owner's stream after the side stream, as record_stream would.
+  Scenario("memory/full/block-is-reused-under-a-side-stream")
+      .set("CUGUARD_MEMORY_CHECK", "full")
+      .reports({"free-while-in-use", {}, {"used*", {"freed", "return_block"}, "reused"}, "warning"})
+      .runs_with_twin([](bool mistaken) {
+        const Buffer arena(Memory::device, large_bytes);
+        CUstream home = make_stream(), side = make_stream();
+        const CUdeviceptr block = take_block(arena, 0);
+        const HeldWork work(side);
+        CHECK(write_by_kernel(side, block));
+        return_block(block);
+        const CUdeviceptr newcomer = take_block(arena, 0, 2 * small_bytes);
+        if (!mistaken) wait_for(home, side);
+        CHECK(cuMemsetD32Async(newcomer, 0, 1, home));
+        if (mistaken && !is_guarded()) CHECK(cuStreamSynchronize(home));
+        work.release();
+        CHECK(cuCtxSynchronize());
+        if (!mistaken || !is_guarded()) REQUIRE(is_untouched(newcomer) != mistaken);
+      });
 }
