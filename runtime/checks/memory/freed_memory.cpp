@@ -48,9 +48,7 @@ void explain_failure(Call& call, CUresult result) {
   const auto counts_for_free = [](const Resource& freed) {
     return freed.type != Resource::Type::registered;
   };
-  const auto counts_for_copy = [](const Resource& freed) {
-    return freed.type != Resource::Type::registered && freed.type != Resource::Type::pinned;
-  };
+  const auto counts_for_copy = [](const Resource& freed) { return !freed.is_host_memory(); };
   std::optional<Refusal> failure =
       find_freed_argument(call, frees_allocation(call.entry) ? +counts_for_free : +counts_for_copy);
   if (!failure) return;

@@ -24,15 +24,16 @@ constexpr std::uint64_t recent_frees = 256;
 
 bool is_small(const Resource& allocation) { return allocation.size() <= largest_held; }
 
-// What is held, or else reserved.
-std::size_t kept_size(const Resource& allocation) {
-  const std::size_t unit = is_small(allocation) ? smallest_allocation : page_of_device;
-  return (allocation.size() + unit - 1) / unit * unit;
-}
-
 struct Hold {
   ResourcePtr allocation;
-  std::uint64_t recent_until;  // a count of frees
+  bool is_reservation = false;
+  std::uint64_t recent_until = 0;  // a count of frees
+
+  std::size_t size() const {
+    const std::size_t unit = is_reservation ? page_of_device : smallest_allocation;
+    return (allocation->size() + unit - 1) / unit * unit;
+  }
+  std::size_t memory_held() const { return is_reservation ? 0 : size(); }
 };
 
 struct Holds {
@@ -40,33 +41,32 @@ struct Holds {
   std::size_t held_bytes = 0;
   std::uint64_t frees = 0;
 
-  ResourcePtr take(std::list<Hold>::iterator hold) {
-    ResourcePtr allocation = std::move(hold->allocation);
-    all.erase(hold);
-    allocation->is_kept_back = false;
-    if (is_small(*allocation)) held_bytes -= kept_size(*allocation);
-    return allocation;
+  bool has_room_for(const Hold& hold) const {
+    return held_bytes + hold.memory_held() <= held_budget;
   }
 };
 
-void release(const Resource& allocation) {
-  if (!is_small(allocation)) {
-    DRIVER(cuMemAddressFree)(CUdeviceptr{allocation.range.begin}, kept_size(allocation));
-  } else if (allocation.type == Type::pinned) {
-    DRIVER(cuMemFreeHost)(reinterpret_cast<void*>(allocation.range.begin));
+void release(const Hold& hold) {
+  const CUdeviceptr address = hold.allocation->range.begin;
+  if (hold.is_reservation) {
+    DRIVER(cuMemAddressFree)(address, hold.size());
+  } else if (hold.allocation->type == Type::pinned) {
+    DRIVER(cuMemFreeHost)(reinterpret_cast<void*>(address));
   } else {
-    DRIVER(cuMemFree_v2)(CUdeviceptr{allocation.range.begin});
+    DRIVER(cuMemFree_v2)(address);
   }
 }
 
 // Ends the holds that `selects`, until it has passed over `most`. Returns whether it ended any.
 bool end_holds(std::size_t most, absl::FunctionRef<bool(const Holds&, const Hold&)> selects) {
-  std::vector<ResourcePtr> ended;
+  std::list<Hold> ended;
   {
     const Locked<Holds> holds;
     for (std::size_t left = std::min(most, holds->all.size()); left > 0 && !holds->all.empty();) {
       if (selects(*holds, holds->all.front())) {
-        ended.push_back(holds->take(holds->all.begin()));
+        ended.splice(ended.end(), holds->all, holds->all.begin());
+        ended.back().allocation->is_kept_back = false;
+        holds->held_bytes -= ended.back().memory_held();
       } else {
         holds->all.splice(holds->all.end(), holds->all, holds->all.begin());
         --left;
@@ -76,31 +76,31 @@ bool end_holds(std::size_t most, absl::FunctionRef<bool(const Holds&, const Hold
   }
   if (ended.empty()) return false;
   const driver::RelaxedCaptureMode relaxed;
-  for (const ResourcePtr& allocation : ended) release(*allocation);
+  for (const Hold& hold : ended) release(hold);
   return true;
 }
 
 // Freeing held memory waits for its context's work, so it is done just before a free of the host's
 // that waits for the same. Memory that no graph names makes room for memory that one does.
-void end_needless_holds(const Resource& freed) {
+void end_needless_holds(const Hold& next) {
   constexpr std::size_t most_for_each_free = 8;
-  const bool lacks_room =
-      is_small(freed) && Locked<Holds>()->held_bytes + kept_size(freed) > held_budget;
-  end_holds(lacks_room && freed.names != 0 ? SIZE_MAX : most_for_each_free,
+  const bool lacks_room = !Locked<Holds>()->has_room_for(next);
+  end_holds(lacks_room && next.allocation->names != 0 ? SIZE_MAX : most_for_each_free,
             [&](const Holds& holds, const Hold& hold) {
-              const Resource& kept = *hold.allocation;
-              if (kept.names != 0 || (is_small(kept) && kept.context != freed.context))
-                return false;
-              return holds.frees >= hold.recent_until || (lacks_room && is_small(kept));
+              if (hold.allocation->names != 0) return false;
+              if (hold.is_reservation) return holds.frees >= hold.recent_until;
+              return hold.allocation->context == next.allocation->context &&
+                     (holds.frees >= hold.recent_until || !holds.has_room_for(next));
             });
 }
 
-void add_hold(const ResourcePtr& allocation) {
+void add_hold(Hold hold) {
   const bool keeps_recent = slow_path::is_on(slow_path::checking_memory_fully);
   const Locked<Holds> holds;
-  holds->all.push_back({allocation, ++holds->frees + (keeps_recent ? recent_frees : 0)});
-  if (is_small(*allocation)) holds->held_bytes += kept_size(*allocation);
-  allocation->is_kept_back = true;
+  hold.recent_until = ++holds->frees + (keeps_recent ? recent_frees : 0);
+  holds->all.push_back(hold);
+  holds->held_bytes += hold.memory_held();
+  hold.allocation->is_kept_back = true;
   slow_path::set(slow_path::holding_memory, true);
 }
 
@@ -118,7 +118,7 @@ std::uintptr_t allocate_decoy(const Resource& allocation) {
 
 // The host's call frees a decoy, and so waits and fails exactly as it would have.
 CUresult hold(Call& call, const ResourcePtr& allocation) {
-  const bool has_room = Locked<Holds>()->held_bytes + kept_size(*allocation) <= held_budget;
+  const bool has_room = Locked<Holds>()->has_room_for({allocation});
   const std::optional<Context> context = find_context(allocation->context);
   // A green context's memory ends with another context, so its end could be missed.
   const bool can_hold = has_room && context && context->type != Context::Type::green;
@@ -128,10 +128,10 @@ CUresult hold(Call& call, const ResourcePtr& allocation) {
   const CUresult result = call.proceed();
   call.argument<std::uintptr_t>(0) = allocation->range.begin;
   if (result == CUDA_SUCCESS) {
-    add_hold(allocation);
+    add_hold({allocation});
   } else {
     const driver::RelaxedCaptureMode relaxed;
-    release(*make_resource(allocation->type, {decoy, decoy + 1}));
+    release({make_resource(allocation->type, {decoy, decoy + 1})});
   }
   return result;
 }
@@ -139,34 +139,47 @@ CUresult hold(Call& call, const ResourcePtr& allocation) {
 CUresult reserve(Call& call, const ResourcePtr& allocation) {
   if (const CUresult result = call.proceed(); result != CUDA_SUCCESS) return result;
   const CUdeviceptr wanted = allocation->range.begin;
-  const std::size_t size = kept_size(*allocation);
+  const Hold reservation{allocation, true};
+  const std::size_t size = reservation.size();
   const driver::RelaxedCaptureMode relaxed;
   CUdeviceptr reserved = 0;
   if (DRIVER(cuMemAddressReserve)(&reserved, size, 0U, wanted, 0U) == CUDA_SUCCESS) {
-    reserved == wanted ? add_hold(allocation) : void(DRIVER(cuMemAddressFree)(reserved, size));
+    reserved == wanted ? add_hold(reservation) : void(DRIVER(cuMemAddressFree)(reserved, size));
   }
   return CUDA_SUCCESS;
 }
 
-// `is_pinned` says which memory the call frees. It fails for the other.
-template <bool is_pinned>
-CUresult free_and_keep_back(Call& call) {
+// What the call frees, if it is of a type that the call can free and that can be kept back.
+ResourcePtr keepable_allocation(const Call& call) {
   const ResourcePtr allocation = Locked<Memory>()->live_allocation_at(freed_address(call));
-  if (allocation == nullptr || allocation->range.begin != freed_address(call) ||
-      allocation->type > Type::pinned || (allocation->type == Type::pinned) != is_pinned ||
-      !takes_precautions() || in_callback()) {
-    return call.proceed();
-  }
+  const bool is_keepable =
+      allocation != nullptr && allocation->range.begin == freed_address(call) &&
+      allocation->type <= Type::pinned && takes_precautions() && !in_callback() &&
+      (allocation->type == Type::pinned) == is_entry_of<cuMemFreeHost>(call.entry);
+  return is_keepable ? allocation : nullptr;
+}
+
+CUresult free_and_keep_back(Call& call) {
+  const ResourcePtr allocation = keepable_allocation(call);
+  if (allocation == nullptr) return call.proceed();
   if (slow_path::is_on(slow_path::holding_memory) && !slow_path::is_on(slow_path::capturing)) {
-    end_needless_holds(*allocation);
+    end_needless_holds({allocation, !is_small(*allocation)});
   }
-  const bool is_wanted =
-      allocation->names != 0 || slow_path::is_on(slow_path::checking_memory_fully);
+  if (allocation->names == 0 && !slow_path::is_on(slow_path::checking_memory_fully))
+    return call.proceed();
+  if (!is_small(*allocation)) return reserve(call, allocation);
   // The model of a limited device must see managed memory go.
   const bool is_modelled =
       allocation->type == Type::managed && slow_path::is_on(slow_path::limited_device);
-  if (!is_wanted || is_modelled) return call.proceed();
-  return is_small(*allocation) ? hold(call, allocation) : reserve(call, allocation);
+  return is_modelled ? call.proceed() : hold(call, allocation);
+}
+
+// The driver frees such memory later and unseen, so there is no moment at which to reserve it.
+CUresult free_in_stream_and_hold(Call& call) {
+  const ResourcePtr allocation = keepable_allocation(call);
+  const bool is_named =
+      allocation != nullptr && allocation->type == Type::device && allocation->names != 0;
+  return is_named ? hold(call, allocation) : call.proceed();
 }
 
 CUresult release_when_out_of_memory(Call& call) {
@@ -176,13 +189,15 @@ CUresult release_when_out_of_memory(Call& call) {
   return has_freed ? call.proceed() : result;
 }
 
-// Each such range is defended only so often, so that a graph which is merely kept cannot slow a
-// job's allocations for good.
+// An allocation that could pass for the freed one is always traded. Any other leaves the finding
+// certain, and is traded only at first, so that a graph which is merely kept costs a job little.
 bool lands_on_named_memory(CUdeviceptr begin, std::size_t size) {
-  constexpr int most_defences = 64;
+  constexpr std::uint64_t most_defences = 64;
   bool lands = false;
   Locked<Memory>()->for_each_allocation({begin, begin + size}, [&](const ResourcePtr& freed) {
-    lands |= !freed->is_live() && freed->names != 0 && freed->defences++ < most_defences;
+    if (freed->is_live() || freed->names == 0) return;
+    lands |= ++freed->defences <= most_defences ||
+             (freed->range.begin == begin && freed->size() <= size);
   });
   return lands;
 }
@@ -217,8 +232,8 @@ void release_with_context(Call&, const ContextEnd& end) {
 
 void keep_freed_memory_back(const Steps& steps) {
   using namespace slow_path;
-  steps.when(checking_memory).around<free_and_keep_back<false>, cuMemFree_v2>();
-  steps.when(checking_memory).around<free_and_keep_back<true>, cuMemFreeHost>();
+  steps.when(checking_memory).around<free_and_keep_back, cuMemFree_v2, cuMemFreeHost>();
+  steps.when(checking_memory).around<free_in_stream_and_hold, cuMemFreeAsync>();
   steps.when(holding_memory)
       .around<release_when_out_of_memory, cuMemAlloc_v2, cuMemAllocPitch_v2, cuMemAllocManaged,
               cuMemAllocHost_v2, cuMemHostAlloc, cuMemAllocAsync, cuMemAllocFromPoolAsync,

@@ -87,7 +87,7 @@ void watch_upload(Call& call) {
   const os::AddressRange source = linear_source_of(call);
   const Point point = queued_point;
   const ResourcePtr allocation = Locked<Memory>()->live_allocation_at(source.begin);
-  if (!point || allocation == nullptr || !is_host_memory(*allocation) ||
+  if (!point || allocation == nullptr || !allocation->is_host_memory() ||
       !allocation->range.contains(source.end - 1) || some_stream_waits_for_host()) {
     return;
   }

@@ -7,10 +7,6 @@
 
 namespace cuguard::memory {
 
-inline bool is_host_memory(const Resource& allocation) {
-  return allocation.type == Resource::Type::pinned || allocation.type == Resource::Type::registered;
-}
-
 // What a queued copy of one run of bytes reads, if that may be the host's. Otherwise empty.
 os::AddressRange linear_source_of(const Call& call);
 

@@ -102,7 +102,7 @@ class Work {
     if (!target.extent->inherited.empty()) take_over(*target.extent);
     if (!point_) return;
     add_access(target.extent->accesses, {point_, site_, operand});
-    if (is_host_memory(*target.allocation) && !only_reads) [[unlikely]]
+    if (target.allocation->is_host_memory() && !only_reads) [[unlikely]]
       note_device_write(*target.allocation, {point_});
   }
 

@@ -17,12 +17,13 @@ using Type = Resource::Type;
 // A use of something that has gone. It needs Locked<Memory>.
 struct StaleUse {
   OperationPtr operation;
-  Use* use = nullptr;
-  Severity severity = Severity::note;
+  const Use* use = nullptr;
 
+  bool is_certain() const { return use->word == nullptr; }
   // The free that came first is the cause: a block's, say, and not that of the segment around it.
   bool outranks(const StaleUse& other) const {
-    if (other.use == nullptr || severity != other.severity) return severity >= other.severity;
+    if (other.use == nullptr) return true;
+    if (is_certain() != other.is_certain()) return is_certain();
     return use->resource->death->site.nanoseconds < other.use->resource->death->site.nanoseconds;
   }
 };
@@ -35,39 +36,32 @@ ResourcePtr successor_of(Memory& memory, const Use& use) {
   return successor != nullptr && successor->type == use.resource->type ? successor : nullptr;
 }
 
-// A copy node holds the driver's own object for such memory, and not just its address.
-bool is_copy_of_host_memory(const Use& use) {
-  return use.word == nullptr &&
-         (use.resource->type == Type::pinned || use.resource->type == Type::registered);
-}
-
-// Nothing if the use is sound after all. Where the successor may be meant, it names that from now
-// on.
-std::optional<Severity> judge(Memory& memory, Use& use) {
+// Where the host may mean the successor, the use names that from now on. Returns whether it does.
+bool pass_to_successor(Memory& memory, Use& use) {
   const Resource& gone = *use.resource;
-  const Severity severity = use.word == nullptr ? Severity::error : Severity::warning;
   ResourcePtr successor = successor_of(memory, use);
-  if (successor == nullptr || is_copy_of_host_memory(use)) return severity;
-  const bool is_in_same_place = successor->range.begin == gone.range.begin;
-  if (gone.type == Type::mapped || (is_in_same_place && is_inside_graph_trees())) {
-    use.resource = Name(std::move(successor));
-    return std::nullopt;
-  }
-  // Its address could not be kept back, so the host may have compared the two and found them equal.
-  return is_in_same_place && gone.type != Type::block ? Severity::note : severity;
+  // A copy node holds the driver's own object for host memory, and not just its address.
+  if (successor == nullptr || (use.word == nullptr && gone.is_host_memory())) return false;
+  // A host may allocate again, and replay only if the address is the same. A pool's blocks come
+  // back to the same addresses all the time, so there only a host that is known to do so is
+  // trusted.
+  const bool may_have_compared = gone.type == Type::block
+                                     ? is_inside_graph_trees()
+                                     : gone.defences == 0 || successor->size() >= gone.size();
+  const bool is_meant = gone.type == Type::mapped ||
+                        (successor->range.begin == gone.range.begin && may_have_compared);
+  if (is_meant) use.resource = Name(std::move(successor));
+  return is_meant;
 }
 
-StaleUse worst_use(Memory& memory, const Operations& operations,
-                   absl::FunctionRef<bool(CUgraphNode, const OperationPtr&, const Use&)> counts) {
+// `is_at_fault` is asked about each use that is not rubbish.
+StaleUse worst_use(const Operations& operations,
+                   absl::FunctionRef<bool(CUgraphNode, const OperationPtr&, Use&)> is_at_fault) {
   StaleUse worst;
   for (const auto& [node, operation] : operations) {
     for (Use& use : operation->uses) {
-      const bool is_rubbish = operation->operand(use).is_rubbish();
-      if (is_rubbish || !counts(node, operation, use) || use.resource->is_live()) continue;
-      const std::optional<Severity> severity = judge(memory, use);
-      if (!severity) continue;
-      StaleUse stale{operation, &use, *severity};
-      if (stale.outranks(worst)) worst = std::move(stale);
+      if (operation->operand(use).is_rubbish() || !is_at_fault(node, operation, use)) continue;
+      if (StaleUse stale{operation, &use}; stale.outranks(worst)) worst = std::move(stale);
     }
   }
   return worst;
@@ -90,7 +84,7 @@ Finding finding_of(Memory& memory, const std::string& graph, const char* verb,
   const char* names = gone.type == Type::event ? ", which it names," : " that it names";
   Finding finding = finding_of(graph, verb, *stale.operation, *stale.use,
                                fmt::format("{}{} {}", gone.name(), names, fate_of(gone)));
-  finding.severity = stale.severity;
+  if (!stale.is_certain()) finding.severity = Severity::warning;
   finding.action = verb;
   if (gone.is_kept_back) {
     finding.action += "; that address is being kept from a new owner";
@@ -102,17 +96,13 @@ Finding finding_of(Memory& memory, const std::string& graph, const char* verb,
 
 // Refuses the call if the finding is certain, and otherwise reports it and lets the call go ahead.
 std::optional<CUresult> act_on(Call& call, const char* verb, Finding finding) {
-  const Severity severity = finding.severity.value_or(Severity::error);
+  const bool is_certain = finding.severity != Severity::warning;
   Finding told = finding;
   told.stacks.insert(told.stacks.begin(), {verb, CallSite::now()});
-  const bool runs =
-      severity == Severity::warning || (severity == Severity::error && !takes_precautions());
-  if (runs && call.entry.effect == Effect::launch) {
+  if (call.entry.effect == Effect::launch && !(is_certain && takes_precautions())) {
     risky_work_queued.announce({driver::current_context(), told.message, told.stacks});
   }
-  if (severity == Severity::error) {
-    return refuse(call, {std::move(finding), verb, CUDA_ERROR_INVALID_VALUE});
-  }
+  if (is_certain) return refuse(call, {std::move(finding), verb, CUDA_ERROR_INVALID_VALUE});
   report(std::move(told));
   return std::nullopt;
 }
@@ -153,20 +143,22 @@ std::optional<CUresult> check_launch(Call& call, CUgraphExec executable) {
     if (contents == nullptr) return std::nullopt;
     if (contents->sound_at != memory->doubts()) {
       contents->on_pageable_memory.clear();
-      const auto is_enabled = [&](CUgraphNode node, const OperationPtr& operation, const Use& use) {
+      const auto is_gone = [&](CUgraphNode node, const OperationPtr& operation, Use& use) {
         if (contents->disabled.contains(node)) return false;
         if (use.resource->type == Type::pageable)
           contents->on_pageable_memory.push_back({operation, &use});
-        return true;
+        return !use.resource->is_live() && !pass_to_successor(*memory, use);
       };
-      const StaleUse stale = worst_use(*memory, contents->operations, is_enabled);
-      if (stale.use != nullptr) finding = finding_of(*memory, record->name(), "launched", stale);
-      if (stale.severity == Severity::note) contents->sound_at = memory->doubts();
+      if (const StaleUse stale = worst_use(contents->operations, is_gone); stale.use != nullptr) {
+        finding = finding_of(*memory, record->name(), "launched", stale);
+      } else {
+        contents->sound_at = memory->doubts();
+      }
     }
     on_pageable_memory = contents->on_pageable_memory;
     if (!on_pageable_memory.empty()) name = record->name();
   }
-  if (!finding || finding->severity != Severity::error) {
+  if (!finding || finding->severity == Severity::warning) {
     if (auto certain = check_pageable_memory(call, name, on_pageable_memory)) finding = certain;
   }
   return finding ? act_on(call, "launched", std::move(*finding)) : std::nullopt;
@@ -182,15 +174,13 @@ std::optional<CUresult> check_copy(Call& call, CUgraph graph, const char* verb,
     if (record == nullptr) return std::nullopt;
     const Operations operations = operations_of(*record);
     const Locked<Memory> memory;
-    const auto matters = [&](CUgraphNode, const OperationPtr&, const Use& use) {
-      return crashes_on(use);
-    };
-    StaleUse stale = worst_use(*memory, operations, matters);
     // A set node holds only the address, and so survives where that has been reissued.
-    if (stale.use == nullptr || (stale.severity == Severity::note && stale.operation->is_set)) {
-      return std::nullopt;
-    }
-    stale.severity = Severity::error;
+    const StaleUse stale =
+        worst_use(operations, [&](CUgraphNode, const OperationPtr& operation, Use& use) {
+          return crashes_on(use) && !use.resource->is_live() &&
+                 !(operation->is_set && pass_to_successor(*memory, use));
+        });
+    if (stale.use == nullptr) return std::nullopt;
     finding = finding_of(*memory, record->name(), verb, stale);
   }
   return act_on(call, verb, std::move(*finding));
@@ -214,6 +204,13 @@ std::optional<CUresult> check_child(Call& call, CUgraphNode*, CUgraph, const CUg
   return check_copy(call, child, "cloned", is_code);
 }
 
+std::optional<CUresult> check_any_node(Call& call) {
+  const auto* params = call.first<const CUgraphNodeParams*>(Role::node_params);
+  const bool clones = params != nullptr && params->type == CU_GRAPH_NODE_TYPE_GRAPH &&
+                      params->graph.ownership == CU_GRAPH_CHILD_GRAPH_OWNERSHIP_CLONE;
+  return clones ? check_copy(call, params->graph.graph, "cloned", is_code) : std::nullopt;
+}
+
 }  // namespace
 
 void validate_graphs(const Steps& all_steps) {
@@ -223,6 +220,8 @@ void validate_graphs(const Steps& all_steps) {
                cuGraphInstantiateWithFlags, cuGraphInstantiateWithParams>();
   steps.before<check_clone, cuGraphClone>();
   steps.before<check_child, cuGraphAddChildGraphNode>();
+  steps.before<check_any_node, cuGraphAddNode, cuGraphAddNode_v2, cuGraphAddNode_v3,
+               cuGraphNodeSetParams, cuGraphNodeSetParams_v2>();
 }
 
 }  // namespace cuguard::memory

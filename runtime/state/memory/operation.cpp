@@ -31,6 +31,16 @@ bool is_updatable_on_device(const CUlaunchConfig* config) {
   });
 }
 
+// How many bytes of each buffer the call is sure to touch.
+std::size_t least_size(const Call& call) {
+  if (is_entry_of<cuMemsetD32Async>(call.entry)) return 4 * call.first<std::size_t>(Role::size);
+  if (is_entry_of<cuMemsetD16Async>(call.entry)) return 2 * call.first<std::size_t>(Role::size);
+  const bool is_linear =
+      is_entry_of<cuMemsetD8Async, cuMemcpyAsync, cuMemcpyPeerAsync, cuMemcpyHtoDAsync_v2,
+                  cuMemcpyDtoHAsync_v2, cuMemcpyDtoDAsync_v2>(call.entry);
+  return is_linear ? call.first<std::size_t>(Role::size) : 1;
+}
+
 }  // namespace
 
 std::string Operation::describe(const Use& use) const {
@@ -47,7 +57,8 @@ OperationBuilder::OperationBuilder(Call& call, const char* verb)
 }
 
 // Returns false if the address is in memory that is known not to be in use.
-bool OperationBuilder::name_in(Memory& memory, std::uintptr_t address, const ArgumentWord* word) {
+bool OperationBuilder::name_in(Memory& memory, os::AddressRange range, const ArgumentWord* word) {
+  const std::uintptr_t address = range.begin;
   const ResourcePtr& allocation = memory.allocation_at(address);
   if (allocation == nullptr) return true;
   if (!allocation->is_live()) return false;
@@ -59,6 +70,11 @@ bool OperationBuilder::name_in(Memory& memory, std::uintptr_t address, const Arg
     operation_->uses.push_back({Name(block), address, word});
   }
   operation_->uses.push_back({Name(allocation), address, word});
+  // A range may run on through further mappings.
+  if (allocation->type != Resource::Type::mapped || range.end <= allocation->range.end) return true;
+  memory.for_each_allocation({allocation->range.end, range.end}, [&](const ResourcePtr& next) {
+    if (next->is_live()) operation_->uses.push_back({Name(next), next->range.begin, word});
+  });
   return true;
 }
 
@@ -69,7 +85,7 @@ void OperationBuilder::name(const KernelCall& launch) {
   const Locked<Memory> memory;
   if (code != nullptr) operation_->uses.push_back({Name(code)});
   launch.for_each_word(*kernel, [&](ArgumentWord& word, std::uintptr_t value) {
-    if (memory->may_be_address(value) && !name_in(*memory, value, &word)) {
+    if (memory->may_be_address(value) && !name_in(*memory, {value, value + 1}, &word)) {
       word.holds_rubbish = !word.is_whole_argument;
     }
   });
@@ -87,9 +103,9 @@ void OperationBuilder::name(CUevent event) {
   operation_->uses.push_back({Name(static_cast<EventWatcher&>(*record->watcher).event)});
 }
 
-void OperationBuilder::name(CUdeviceptr address) {
+void OperationBuilder::name(CUdeviceptr address, std::size_t size) {
   const std::size_t earlier = operation_->uses.size();
-  name_in(*Locked<Memory>(), address, nullptr);
+  name_in(*Locked<Memory>(), {address, address + size}, nullptr);
   if (operation_->uses.size() == earlier) name_pageable(address);
 }
 
@@ -109,13 +125,18 @@ void OperationBuilder::name(const CUDA_KERNEL_NODE_PARAMS_v1* params) {
 void OperationBuilder::name(const CUDA_KERNEL_NODE_PARAMS_v2* params) { name(call_in(*params)); }
 
 void OperationBuilder::name(const CUDA_MEMCPY3D* params) {
-  for_each_address_in(*params, [&](std::uintptr_t address) { name(CUdeviceptr{address}); });
+  for_each_address_in(*params, [&](std::uintptr_t address) {
+    name(address, params->srcXInBytes + params->dstXInBytes == 0 ? params->WidthInBytes : 1);
+  });
 }
 
-void OperationBuilder::name(const CUDA_MEMSET_NODE_PARAMS* params) {
+template <class Params>
+void OperationBuilder::name_set(const Params& params) {
   operation_->is_set = true;
-  name(params->dst);
+  name(params.dst, params.pitch * (params.height - 1) + params.width * params.elementSize);
 }
+
+void OperationBuilder::name(const CUDA_MEMSET_NODE_PARAMS* params) { name_set(*params); }
 
 void OperationBuilder::name_operations(std::span<const CUstreamBatchMemOpParams> operations) {
   operation_->is_set = true;
@@ -140,8 +161,7 @@ void OperationBuilder::name(const CUgraphNodeParams* params) {
     case CU_GRAPH_NODE_TYPE_MEMCPY:
       return name(&params->memcpy.copyParams);
     case CU_GRAPH_NODE_TYPE_MEMSET:
-      operation_->is_set = true;
-      return name(params->memset.dst);
+      return name_set(params->memset);
     case CU_GRAPH_NODE_TYPE_EVENT_RECORD:
       return name(params->eventRecord.event);
     case CU_GRAPH_NODE_TYPE_WAIT_EVENT:
@@ -161,7 +181,7 @@ void OperationBuilder::name_arguments_of_call() {
   }
   if (auto* event = call_.first<CUevent>(Role::event)) return name(event);
   operation_->is_set = !std::string_view(call_.entry.name).starts_with("cuMemcpy");
-  call_.for_each_address([&](std::uintptr_t address) { name(CUdeviceptr{address}); });
+  call_.for_each_address([&](std::uintptr_t address) { name(address, least_size(call_)); });
 }
 
 OperationPtr OperationBuilder::finish() {

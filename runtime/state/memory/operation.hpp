@@ -38,8 +38,8 @@ class OperationBuilder {
 
   void name(const KernelCall& launch);
   void name(CUevent event);
-  // An address that is certain to be read or written.
-  void name(CUdeviceptr address);
+  // Bytes that are certain to be read or written.
+  void name(CUdeviceptr address, std::size_t size = 1);
   void name(const CUDA_KERNEL_NODE_PARAMS_v1* params);
   void name(const CUDA_KERNEL_NODE_PARAMS_v2* params);
   void name(const CUDA_MEMCPY3D* params);
@@ -53,7 +53,9 @@ class OperationBuilder {
   OperationPtr finish();
 
  private:
-  bool name_in(Memory& memory, std::uintptr_t address, const ArgumentWord* word);
+  bool name_in(Memory& memory, os::AddressRange range, const ArgumentWord* word);
+  template <class Params>
+  void name_set(const Params& params);
   void name_pageable(std::uintptr_t address);
   void name_operations(std::span<const CUstreamBatchMemOpParams> operations);
 

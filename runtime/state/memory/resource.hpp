@@ -44,12 +44,13 @@ struct Resource {
   std::optional<StackOwner> stack_owner;
   // A hash of the stack of the last launch at which that frame was live.
   std::atomic<std::uint64_t> live_under{0};
-  int defences = 0;  // allocations that were traded for others, to keep them off this freed one
+  std::uint64_t defences = 0;  // how often a pool has offered its addresses since it was freed
 
   std::atomic<int> names{0};              // by graphs' operations
   std::atomic<bool> is_kept_back{false};  // freed, and its address cannot be reissued
 
   bool is_live() const { return !death; }
+  bool is_host_memory() const { return type == Type::pinned || type == Type::registered; }
   std::size_t size() const { return range.end - range.begin; }
   // "4 MiB", "event #7"
   std::string name() const;
