@@ -81,7 +81,7 @@ Finding finding_of(const std::string& graph, const char* verb, const Operation& 
 Finding finding_of(Memory& memory, const std::string& graph, const char* verb,
                    const StaleUse& stale) {
   const Resource& gone = *stale.use->resource;
-  const char* names = gone.type == Type::event ? ", which it names," : " that it names";
+  const char* names = gone.type == Type::handle ? ", which it names," : " that it names";
   Finding finding = finding_of(graph, verb, *stale.operation, *stale.use,
                                fmt::format("{}{} {}", gone.name(), names, fate_of(gone)));
   if (!stale.is_certain()) finding.severity = Severity::warning;

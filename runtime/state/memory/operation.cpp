@@ -10,10 +10,10 @@
 namespace cuguard {
 namespace {
 
-struct EventWatcher : Watcher {
-  ResourcePtr event = make_resource(Resource::Type::event);
+struct HandleWatcher : Watcher {
+  ResourcePtr handle = make_resource(Resource::Type::handle);
 
-  void on_death(const Record& record) override { Locked<Memory>()->bury(event, record.death); }
+  void on_death(const Record& record) override { Locked<Memory>()->bury(handle, record.death); }
 };
 
 template <class Params>
@@ -46,7 +46,7 @@ std::size_t least_size(const Call& call) {
 std::string Operation::describe(const Use& use) const {
   const Resource::Type type = use.resource->type;
   if (type == Resource::Type::code) return fmt::format("{} as kernel {}", verb, kernel->name());
-  if (type == Resource::Type::event) return fmt::format("{} as the event of {}", verb, call);
+  if (type == Resource::Type::handle) return fmt::format("{} as an argument of {}", verb, call);
   return fmt::format("{} as {}", verb, operand(use).describe());
 }
 
@@ -91,17 +91,20 @@ void OperationBuilder::name(const KernelCall& launch) {
   });
 }
 
-void OperationBuilder::name(CUevent event) {
-  const Registry registry(Kind::event, event);
-  Record* record = registry.find_live(Kind::event, event);
+void OperationBuilder::name_handle(Kind kind, void* handle) {
+  if (kind != Kind::event && kind != Kind::array) return;
+  const Registry registry(kind, handle);
+  Record* record = registry.find_live(kind, handle);
   if (record == nullptr) return;
   if (record->watcher == nullptr) {
-    auto watcher = std::make_unique<EventWatcher>();
-    watcher->event->number = record->number;
+    auto watcher = std::make_unique<HandleWatcher>();
+    watcher->handle->handle_name = record->name();
     record->watcher = std::move(watcher);
   }
-  operation_->uses.push_back({Name(static_cast<EventWatcher&>(*record->watcher).event)});
+  operation_->uses.push_back({Name(static_cast<HandleWatcher&>(*record->watcher).handle)});
 }
+
+void OperationBuilder::name(CUevent event) { name_handle(Kind::event, event); }
 
 void OperationBuilder::name(CUdeviceptr address, std::size_t size) {
   const std::size_t earlier = operation_->uses.size();
@@ -125,6 +128,8 @@ void OperationBuilder::name(const CUDA_KERNEL_NODE_PARAMS_v1* params) {
 void OperationBuilder::name(const CUDA_KERNEL_NODE_PARAMS_v2* params) { name(call_in(*params)); }
 
 void OperationBuilder::name(const CUDA_MEMCPY3D* params) {
+  if (params->srcMemoryType == CU_MEMORYTYPE_ARRAY) name_handle(Kind::array, params->srcArray);
+  if (params->dstMemoryType == CU_MEMORYTYPE_ARRAY) name_handle(Kind::array, params->dstArray);
   for_each_address_in(*params, [&](std::uintptr_t address) {
     name(address, params->srcXInBytes + params->dstXInBytes == 0 ? params->WidthInBytes : 1);
   });
@@ -179,7 +184,7 @@ void OperationBuilder::name_arguments_of_call() {
     const auto* config = call_.first<const CUlaunchConfig*>(Role::launch_config);
     return name(is_updatable_on_device(config) ? KernelCall{launch.function} : launch);
   }
-  if (auto* event = call_.first<CUevent>(Role::event)) return name(event);
+  call_.for_each_handle([&](Kind kind, void* handle) { name_handle(kind, handle); });
   operation_->is_set = !std::string_view(call_.entry.name).starts_with("cuMemcpy");
   call_.for_each_address([&](std::uintptr_t address) { name(address, least_size(call_)); });
 }

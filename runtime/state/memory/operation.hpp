@@ -56,6 +56,7 @@ class OperationBuilder {
   bool name_in(Memory& memory, os::AddressRange range, const ArgumentWord* word);
   template <class Params>
   void name_set(const Params& params);
+  void name_handle(Kind kind, void* handle);
   void name_pageable(std::uintptr_t address);
   void name_operations(std::span<const CUstreamBatchMemOpParams> operations);
 

@@ -17,7 +17,7 @@ std::string size_in_words(std::size_t bytes) {
 
 std::string Resource::name() const {
   if (type == Type::code) return "code";
-  if (type == Type::event) return fmt::format("event #{}", number);
+  if (type == Type::handle) return handle_name;
   if (type == Type::pageable) return "pageable memory";
   return size_in_words(size());
 }
@@ -31,7 +31,7 @@ const char* Resource::ending() const {
       return "unmapped";
     case Type::code:
       return "unloaded";
-    case Type::event:
+    case Type::handle:
       return "destroyed";
     default:
       return "freed";

@@ -1,4 +1,4 @@
-// Something that work on the GPU can name and outlive: memory, code or an event.
+// Something that work on the GPU can name and outlive: memory, code or a handle.
 #pragma once
 
 #include <atomic>
@@ -25,7 +25,7 @@ struct Resource {
     block,   // a part of one of those, handed out by a pool of the host's
     pageable,
     code,
-    event,
+    handle,  // an event or an array
   };
 
   Type type = Type::device;
@@ -33,7 +33,7 @@ struct Resource {
   CUcontext context = nullptr;
   CallSite created;
   std::optional<Death> death;
-  std::uint32_t number = 0;  // of an event
+  std::string handle_name;
 
   // A pool of the host's divides this allocation, so only its live blocks are in use.
   bool has_blocks = false;
