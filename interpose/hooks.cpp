@@ -86,7 +86,8 @@ struct Hooks<CUresult(Types...)> {
                                                              const Binding& binding,
                                                              CUresult result, const void* caller) {
     const std::array<void*, sizeof...(Types)> addresses{&arguments...};
-    Call call(entry_points[index_of(binding)], nullptr, addresses.data(), os::this_frame());
+    const os::Frame frame = os::this_frame();
+    Call call(entry_points[index_of(binding)], nullptr, addresses.data(), frame);
     announce_fast_path_failure(call, result, caller);
     return result;
   }

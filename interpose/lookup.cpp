@@ -1,6 +1,6 @@
 #include "interpose/lookup.hpp"
 
-#include <algorithm>
+#include <bit>
 #include <string_view>
 
 #include "interpose/hooks.hpp"
@@ -9,27 +9,53 @@
 namespace cuguard {
 namespace {
 
-struct Name {
-  std::string_view text;
-  EntryId entry;
+constexpr int name_table_bits = 11;
+constexpr std::size_t name_table_size = 1 << name_table_bits;
 
-  auto operator<=>(const Name&) const = default;
+// Samples three words of the name, so that it costs next to nothing.
+constexpr std::size_t first_slot(std::string_view name) {
+  std::array<char, 8> letters{};
+  if (name.size() < letters.size()) return 0;
+  const auto word_at = [&](std::size_t offset) {
+    std::char_traits<char>::copy(letters.data(), name.data() + offset, letters.size());
+    return std::bit_cast<std::uint64_t>(letters);
+  };
+  const std::size_t last = name.size() - letters.size();
+  return (word_at(0) + 3 * word_at(last / 2) + 9 * word_at(last)) * 0x9e3779b97f4a7c15 >>
+         (64 - name_table_bits);
+}
+
+// The ABIs of one name, which stand together in entry_points. A count of 0 marks an empty slot.
+struct Abis {
+  std::uint16_t first = 0;
+  std::uint16_t count = 0;
 };
 
-constexpr auto sorted_names = [] {
-  std::array<Name, entry_count> names{{
-#define HOOK(symbol, name, ...) {#name, EntryId::symbol},
+// A hash table with linear probing.
+constexpr auto name_table = [] {
+  constexpr std::array<std::string_view, entry_count> names{
+#define HOOK(symbol, name, ...) #name,
 #include "interpose/for_each_entry.inc"
-  }};
-  std::ranges::sort(names);
-  return names;
+  };
+  std::array<Abis, name_table_size> table{};
+  for (std::uint16_t index = 0; index < entry_count; ++index) {
+    std::size_t slot = first_slot(names[index]);
+    while (table[slot].count != 0 && names[table[slot].first] != names[index]) {
+      slot = (slot + 1) % name_table_size;
+    }
+    if (table[slot].count++ == 0) table[slot].first = index;
+  }
+  return table;
 }();
 
 // Empty for a function that is not in the table.
 std::span<const EntryPoint> abis_of(std::string_view name) {
-  const auto found = std::ranges::equal_range(sorted_names, name, {}, &Name::text);
-  if (found.empty()) return {};
-  return {&entry_points[static_cast<std::size_t>(found.front().entry)], found.size()};
+  for (std::size_t slot = first_slot(name); name_table[slot].count != 0;
+       slot = (slot + 1) % name_table_size) {
+    const auto [first, count] = name_table[slot];
+    if (entry_points[first].name == name) return {&entry_points[first], count};
+  }
+  return {};
 }
 
 // The resolver's own rule: the newest ABI that the version has, in its per-thread form if asked.

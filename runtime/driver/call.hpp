@@ -35,8 +35,12 @@ class Call {
   // `arguments` points to each argument in turn, and `hook` is the frame that the host called.
   Call(const EntryPoint& entry_point, void* function, void* const* arguments, const os::Frame& hook)
       : entry(entry_point), function_(function), arguments_(arguments), hook_(hook) {}
+  Call(const EntryPoint&, void*, void* const*, os::Frame&&) = delete;
 
   const EntryPoint& entry;
+  // The graph that cuStreamBeginCapture has made. The step that records it leaves it for the
+  // others.
+  CUgraph begun_graph = nullptr;
 
   // Runs the steps that one of `flags` calls for, and then the driver.
   CUresult run(const Pipeline& pipeline, slow_path::Flags flags) {
@@ -112,12 +116,12 @@ class Call {
  private:
   void* function_;
   void* const* arguments_;
-  os::Frame hook_;
+  const os::Frame& hook_;
   const Step* next_ = nullptr;
   const Step* end_ = nullptr;
-  slow_path::Flags flags_ = 0;
-  os::KeepLastError last_error_;
   CallSite site_;
+  os::KeepLastError last_error_;
+  slow_path::Flags flags_ = 0;
   std::optional<CUresult> result_;
   bool is_inside_driver_ = false;
 };

@@ -19,7 +19,7 @@ void note_beginning(Call& call) {
   capture->context = facts.context.handle;
   capture->began = call.site();
   auto* given = call.first<CUgraph>(Role::graph);
-  CUgraph graph = given != nullptr ? given : driver::captured_graph(stream);
+  CUgraph graph = given != nullptr ? given : call.begun_graph;
   const Locked<Captures> captures;
   if (Registry registry(Kind::graph, graph);
       Record* record = registry.find_live(Kind::graph, graph)) {
@@ -53,12 +53,18 @@ void note_record(Call& call, CUevent event) {
 // Returns whether doing the same again would add nothing. Only a fork can be left unjoined, so only
 // a fork's operations are counted.
 [[gnu::noinline]] bool note_new_work(Call& call, StreamKey key, CUfunction kernel) {
+  {
+    const Locked<Captures> captures;
+    const auto [capture, member] = captures->member(key);
+    if (member == nullptr) return true;
+    if (kernel != nullptr) capture->kernels.push_back(kernel);
+    if (member == capture->members.data()) return true;
+  }
+  // Only a fork needs the stack, which cannot be taken under the lock.
   const CallSite& now = call.site();
   const Locked<Captures> captures;
   const auto [capture, member] = captures->member(key);
   if (member == nullptr) return true;
-  if (kernel != nullptr) capture->kernels.push_back(kernel);
-  if (member == capture->members.data()) return true;
   capture->order.add_operation(capture->index_of(*member));
   member->last_operation = now;
   member->last_call = call.entry.name;

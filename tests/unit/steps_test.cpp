@@ -43,7 +43,8 @@ struct TwoEntryPoints {
   CUresult free(CUdeviceptr address, slow_path::Flags flags = slow_path::always) {
     trace.clear();
     void* arguments = &address;
-    return Call(table[0], reinterpret_cast<void*>(driver_free), &arguments, {})
+    const os::Frame frame{};
+    return Call(table[0], reinterpret_cast<void*>(driver_free), &arguments, frame)
         .run(pipelines[0], flags);
   }
 };

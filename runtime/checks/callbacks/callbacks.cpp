@@ -51,7 +51,10 @@ CUresult guard_queued(Call& call, CUstream, Function& function, void*& data) {
   if (is_capturing(call.stream())) return call.proceed();
   const auto bracket = [stream = key_of(call.stream())](auto run) {
     blocked_stream = stream;
-    const absl::Cleanup finish = [] { blocked_stream = 0; };
+    const absl::Cleanup finish = [] {
+      blocked_stream = 0;
+      --pending_host_functions;
+    };
     run();
   };
   return proceed_with(call, wrap_one_shot(function, data, bracket));

@@ -31,6 +31,9 @@ CUstreamCallback guard(CUstreamCallback callback);
 // The host's own function, for a query. Any other pointer comes back as it is.
 CUhostFn unguard(CUhostFn function);
 
+// Host functions that the driver may yet run. One in a graph counts for good.
+inline constinit std::atomic<std::uint64_t> pending_host_functions{0};
+
 // Surrounds a call that blocks until queued work is done, so that a callback which in turn waits
 // for this thread can be reported.
 CUresult wait_under_watchdog(Call& call);

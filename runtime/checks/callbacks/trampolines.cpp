@@ -91,10 +91,16 @@ using StreamCallbacks = Trampolines<CUstreamCallback, 512>;
 
 }  // namespace
 
-CUhostFn guard(CUhostFn function) { return HostFunctions::guard(function); }
+CUhostFn guard(CUhostFn function) {
+  ++pending_host_functions;
+  return HostFunctions::guard(function);
+}
 
 CUhostFn unguard(CUhostFn function) { return HostFunctions::unguard(function); }
 
-CUstreamCallback guard(CUstreamCallback callback) { return StreamCallbacks::guard(callback); }
+CUstreamCallback guard(CUstreamCallback callback) {
+  ++pending_host_functions;
+  return StreamCallbacks::guard(callback);
+}
 
 }  // namespace cuguard::callbacks

@@ -79,6 +79,11 @@ void watch(Watchdog& watchdog, const DriverWaits& waits) try {
   watchdog.running = false;
 }
 
+// A destructor can hold up a wait for queued work only by holding up a host function.
+bool may_stall(const Call& call) {
+  return call.entry.effect > Effect::sync_context || pending_host_functions != 0;
+}
+
 // Null if the wait cannot be watched.
 Activity* begin_wait(Call& call) {
   Activity* activity = nullptr;
@@ -86,8 +91,10 @@ Activity* begin_wait(Call& call) {
     auto& waits = process_state<DriverWaits>();
     auto& watchdog = process_state<Watchdog>();
     const StreamKey stream = call.entry.effect == Effect::sync_stream ? key_of(call.stream()) : 0;
-    activity =
-        waits.begin(call.entry.name, {nullptr, call.site().stack, stream, python::holds_gil()});
+    const bool holds_gil = python::holds_gil();
+    // The stack is most of what a wait costs.
+    const StackId stack = holds_gil || may_stall(call) ? call.site().stack : 0;
+    activity = waits.begin(call.entry.name, {nullptr, stack, stream, holds_gil});
     if (!watchdog.running && !watchdog.running.exchange(true)) {
       os::start_thread("cuguard-watch", [&watchdog, &waits] { watch(watchdog, waits); });
     }

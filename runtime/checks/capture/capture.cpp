@@ -71,15 +71,21 @@ bool is_harmless_on_success(Call& call) {
          (effect != Effect::order || is_member_of_capture(call.stream()));
 }
 
-CUresult watch_for_invalidation(Call& call) {
-  if (is_harmless_on_success(call)) {
-    const CUresult result = call.proceed();
-    if (result != CUDA_SUCCESS) note_failure(call, result, unblamed_captures());
-    return result;
-  }
+[[gnu::noinline]] CUresult poll_around(Call& call) {
   const std::vector<CapturePtr> suspects = whole_captures(call);
   const CUresult result = call.proceed();
   result == CUDA_SUCCESS ? blame(call, result, suspects) : note_failure(call, result, suspects);
+  return result;
+}
+
+[[gnu::cold, gnu::noinline]] void note_unforeseen_failure(Call& call, CUresult result) {
+  note_failure(call, result, unblamed_captures());
+}
+
+CUresult watch_for_invalidation(Call& call) {
+  if (!is_harmless_on_success(call)) return poll_around(call);
+  const CUresult result = call.proceed();
+  if (result != CUDA_SUCCESS) note_unforeseen_failure(call, result);
   return result;
 }
 

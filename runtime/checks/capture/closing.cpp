@@ -68,12 +68,14 @@ enum class GraphFate { handed_over, freed };
 void forget_capture(const Capture& capture) { Locked<Captures>()->end(capture); }
 
 // Runs a driver call that ends the capture, and frees its graph unless it says otherwise.
-void end_in_driver(Capture& capture, const Death& death, bool should_succeed,
+void end_in_driver(Capture& capture, absl::FunctionRef<Death()> describe_death, bool should_succeed,
                    absl::FunctionRef<std::optional<GraphFate>()> call_driver) {
   // Once freed, the graph's address may be reissued before the call returns, and its record with
   // it: so the parent is looked up first.
   Ref owner;
+  Death death;
   const auto begin_retirement = [&] {
+    death = describe_death();
     CapturesAndRecords locked;
     if (Record* graph = capture.graph.alive()) {
       if (graph->owner != nullptr) owner = graph->owner->ref();
@@ -133,7 +135,9 @@ void finish_deferred_work() {
   };
   for (std::vector<CapturePtr> ready; !(ready = captures_where(can_end_now)).empty();) {
     for (const CapturePtr& capture : ready) {
-      const Death death{CallSite::remember().timed(), "cuStreamEndCapture", by_failed_capture};
+      const auto death = [] {
+        return Death{CallSite::remember().timed(), "cuStreamEndCapture", by_failed_capture};
+      };
       end_in_driver(*capture, death, false, [&] {
         CUgraph graph = nullptr;
         const CUresult result = DRIVER(cuStreamEndCapture)(capture->origin, &graph);
@@ -165,7 +169,7 @@ CUresult end_capture(Call& call, CUstream, CUgraph* graph) {
   if (capture == nullptr) return call.proceed();
   const CaptureFacts facts = begin_closing(*capture, false);
   const CaptureEnd plan = plan_for(facts);
-  const Death death = death_by(call, by_failed_capture);
+  const auto death = [&] { return death_by(call, by_failed_capture); };
   CUresult result = CUDA_ERROR_STREAM_CAPTURE_INVALIDATED;
   if (plan == CaptureEnd::forward) {
     const bool should_succeed = !facts.invalid && !facts.unjoined && !facts.wrong_thread;
@@ -185,7 +189,7 @@ CUresult end_capture(Call& call, CUstream, CUgraph* graph) {
       result = CUDA_ERROR_STREAM_CAPTURE_UNJOINED;
     }
     if (graph != nullptr) *graph = nullptr;
-    end_gently(*capture, plan, death);
+    end_gently(*capture, plan, death());
   }
   if (result != CUDA_SUCCESS) {
     report_failure(call, *capture, result, plan == CaptureEnd::forward);
@@ -198,7 +202,7 @@ CUresult destroy_origin(Call& call, CUstream stream) {
   const CapturePtr capture = is_default_stream(stream) ? nullptr : capture_begun_on(stream);
   if (capture == nullptr) return call.proceed();
   const CaptureFacts facts = begin_closing(*capture, true);
-  const Death death = death_by(call, "when its capture's origin was destroyed");
+  const auto death = [&] { return death_by(call, "when its capture's origin was destroyed"); };
   CUresult result = CUDA_SUCCESS;
   const CaptureEnd plan = plan_for(facts);
   if (!facts.withheld)
@@ -209,7 +213,7 @@ CUresult destroy_origin(Call& call, CUstream stream) {
       return result == CUDA_SUCCESS ? std::optional(GraphFate::freed) : std::nullopt;
     });
   } else {
-    if (!facts.withheld) end_gently(*capture, plan, death);
+    if (!facts.withheld) end_gently(*capture, plan, death());
     note_stream_destroyed(call, stream);
     if (!defer_origin_destroy(*capture, death_by(call))) result = call.proceed();
   }
@@ -247,8 +251,8 @@ void close_with_context(Call& call, const ContextEnd& end) {
     }
     // Only the certain end of a context that is not green is known to free the graph.
     if (end.is_certain && !end.is_green) {
-      end_in_driver(*capture, death_by(call, "when its capture's context ended"), false,
-                    [] { return GraphFate::freed; });
+      const auto death = [&] { return death_by(call, "when its capture's context ended"); };
+      end_in_driver(*capture, death, false, [] { return GraphFate::freed; });
       continue;
     }
     forget_capture(*capture);

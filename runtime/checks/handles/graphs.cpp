@@ -92,7 +92,7 @@ CUresult begin_capture(Call& call) {
   CUstream stream = call.stream();
   for (;;) {
     if (const CUresult result = call.proceed(); result != CUDA_SUCCESS) return result;
-    CUgraph graph = driver::captured_graph(stream);
+    CUgraph graph = call.begun_graph = driver::captured_graph(stream);
     if (graph == nullptr) break;
     const CallSite& began = call.site();
     if (Registry registry(Kind::graph, graph);

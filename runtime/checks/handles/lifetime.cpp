@@ -120,7 +120,7 @@ void attend(const Steps& steps) {
 [[gnu::flatten]] CUresult destroy_handle(Call& call, Kind kind, void* handle,
                                          absl::FunctionRef<bool(Record&)> may_be_placeholder) {
   const Death death = death_by(call);
-  std::optional<Refusal> refusal;
+  std::unique_ptr<Refusal> refusal;  // GCC would clear all of an optional one, which is slow
   Ref retiring;
   Ref kept;
   CUcontext context = nullptr;
@@ -133,7 +133,7 @@ void attend(const Steps& steps) {
       // Another thread has got there since the handles were checked.
       if (is_refused_when_dead(kind) && is_certainly_gone(*record) &&
           record->death.circumstance == nullptr) {
-        refusal = refusal_of_dead(call, *record);
+        refusal = std::make_unique<Refusal>(refusal_of_dead(call, *record));
       }
     } else if (may_be_placeholder(*record) && can_keep_placeholder(kind, record->context)) {
       context = record->context;

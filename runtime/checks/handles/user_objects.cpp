@@ -36,16 +36,19 @@ struct Teardown {
   }
 };
 
-[[gnu::cold, gnu::noinline]] Refusal refusal_of_release(const Call& call, const Record& object,
-                                                        const std::string& holder,
-                                                        std::uint64_t held, unsigned count) {
-  return {{Check::user_object_over_release,
-           fmt::format("{} gives up {} of the references to {}, but {} holds {}", call.entry.name,
-                       count, object.name(), holder, held),
-           "",
-           {{"last given up", object.death.site}, {"created", object.created}}},
-          "released",
-          CUDA_ERROR_INVALID_VALUE};
+[[gnu::cold, gnu::noinline]] std::unique_ptr<Refusal> refusal_of_release(const Call& call,
+                                                                         const Record& object,
+                                                                         const std::string& holder,
+                                                                         std::uint64_t held,
+                                                                         unsigned count) {
+  return std::make_unique<Refusal>(
+      Refusal{{Check::user_object_over_release,
+               fmt::format("{} gives up {} of the references to {}, but {} holds {}",
+                           call.entry.name, count, object.name(), holder, held),
+               "",
+               {{"last given up", object.death.site}, {"created", object.created}}},
+              "released",
+              CUDA_ERROR_INVALID_VALUE});
 }
 
 // A reference count changes before the call, because the call may end the object, and is put back
@@ -55,7 +58,7 @@ template <class Change>
 [[gnu::flatten]] CUresult transfer(Call& call, CUuserObject object, CUgraph graph, bool from_host,
                                    Change change) {
   const CallSite now = from_host ? call.site() : CallSite{};
-  std::optional<Refusal> refusal;
+  std::unique_ptr<Refusal> refusal;
   Ref object_ref;
   Ref graph_ref;
   {
@@ -80,12 +83,12 @@ template <class Change>
   return result;
 }
 
-std::optional<Refusal> take_from_host(const Call& call, Record& object, unsigned count,
-                                      std::int64_t sign) {
+std::unique_ptr<Refusal> take_from_host(const Call& call, Record& object, unsigned count,
+                                        std::int64_t sign) {
   std::uint64_t& held = object.as<UserObjectState>().host_references;
   if (sign > 0 && held < count) return refusal_of_release(call, object, "the host", held, count);
   held -= sign * count;
-  return std::nullopt;
+  return nullptr;
 }
 
 [[gnu::flatten]] CUresult create_user_object(Call& call, CUuserObject* object, void*& data,
@@ -105,7 +108,7 @@ std::optional<Refusal> take_from_host(const Call& call, Record& object, unsigned
 CUresult retain_user_object(Call& call, CUuserObject object, unsigned count) {
   return transfer(call, object, nullptr, false, [&](Record& record, Record*, std::int64_t sign) {
     record.as<UserObjectState>().host_references += sign * count;
-    return std::optional<Refusal>();
+    return std::unique_ptr<Refusal>();
   });
 }
 
@@ -120,7 +123,7 @@ CUresult graph_retains_user_object(Call& call, CUgraph graph, CUuserObject objec
   const bool moves = (flags & CU_GRAPH_USER_OBJECT_MOVE) != 0;
   return transfer(call, object, graph, moves,
                   [&](Record& record, Record* holder, std::int64_t sign) {
-                    std::optional<Refusal> refusal;
+                    std::unique_ptr<Refusal> refusal;
                     if (moves) refusal = take_from_host(call, record, count, sign);
                     if (holder != nullptr && !refusal)
                       ref_count_of(*holder, record.ref()).count += sign * count;
@@ -130,20 +133,21 @@ CUresult graph_retains_user_object(Call& call, CUgraph graph, CUuserObject objec
 
 CUresult graph_releases_user_object(Call& call, CUgraph graph, CUuserObject object,
                                     unsigned count) {
-  return transfer(call, object, graph, false,
-                  [&](Record& record, Record* holder, std::int64_t sign) -> std::optional<Refusal> {
-                    if (holder == nullptr) return std::nullopt;
-                    RefCount& held = ref_count_of(*holder, record.ref());
-                    if (sign > 0 && held.count < count) {
-                      if (!holder->as<GraphState>().refs_known) return std::nullopt;
-                      return refusal_of_release(call, record, holder->name(), held.count, count);
-                    }
-                    held.count -= sign * count;
-                    if (held.count + held.in_unseen_children == 0) {
-                      holder->user_objects->erase(record.generation);
-                    }
-                    return std::nullopt;
-                  });
+  return transfer(
+      call, object, graph, false,
+      [&](Record& record, Record* holder, std::int64_t sign) -> std::unique_ptr<Refusal> {
+        if (holder == nullptr) return nullptr;
+        RefCount& held = ref_count_of(*holder, record.ref());
+        if (sign > 0 && held.count < count) {
+          if (!holder->as<GraphState>().refs_known) return nullptr;
+          return refusal_of_release(call, record, holder->name(), held.count, count);
+        }
+        held.count -= sign * count;
+        if (held.count + held.in_unseen_children == 0) {
+          holder->user_objects->erase(record.generation);
+        }
+        return nullptr;
+      });
 }
 
 }  // namespace
