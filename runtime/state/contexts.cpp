@@ -131,7 +131,7 @@ class PossibleEnd {
   void retire_handles(const ContextEnd& end) {
     // From CUDA 13.1 a green context's streams outlive it, and the host must destroy them.
     const bool takes_streams = !end.is_green || driver::version() < 13010;
-    const Death death = death_by(call_, end.is_green ? with_green_context : "with its context");
+    const Death death = death_by(call_, end.is_green ? with_green_context : with_context);
     Registry registry;
     for (const Ref& handle : older_handles_) {
       Record* record = handle.alive();

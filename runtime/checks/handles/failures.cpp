@@ -6,6 +6,7 @@
 #include <fmt/core.h>
 #include <set>
 
+#include "runtime/base/os/exit.hpp"
 #include "runtime/state/announcements.hpp"
 #include "runtime/state/contexts.hpp"
 #include "runtime/state/registry/registry.hpp"
@@ -39,6 +40,18 @@ bool runtime_will_recover(CUcontext current) {
   return find_context(current).value_or(Context{}).type == Context::Type::primary;
 }
 
+// Static destructors run in an order that the host hardly controls, and by then an error that the
+// driver merely returns does no harm.
+constinit std::atomic<bool> is_exiting{false};
+
+// The handler runs before the destructor of every static object that exists by now.
+void watch_for_exit() {
+  os::run_at_exit([](int status) {
+    is_exiting = true;
+    return status;
+  });
+}
+
 bool is_error_for_dead(Kind kind, CUresult result) {
   if (kind == Kind::physical) return result == CUDA_ERROR_INVALID_VALUE;
   if (kind == Kind::context) {
@@ -55,17 +68,19 @@ std::optional<Refusal> find_dead_context(const Call& call) {
   const Record* record = registry.find(Kind::context, current);
   if (record == nullptr || record->life != Life::dead) return std::nullopt;
   const Death& death = record->death;
-  return Refusal{{Check::use_after_destroy,
-                  fmt::format("{} while {} is current, destroyed {} earlier by {}", call.entry.name,
+  return Refusal{
+      {.check = Check::use_after_destroy,
+       .message = fmt::format("{} while {} is current, destroyed {} earlier by {}", call.entry.name,
                               record->name(), time_since(death.site), death.call),
-                  "",
-                  {{"destroyed", death.site}, {"created", record->created}}},
-                 "used"};
+       .stacks = {{"destroyed", death.site}, {"created", record->created}},
+       .fix = "keep the context alive while a thread has it current, or make a live one current"},
+      "used"};
 }
 
 void explain_failure(Call& call, CUresult result) {
   // These are how a careful program finds out whether a context is still there.
   if (call.entry.effect == Effect::current_context) return;
+  if (is_exiting) return;
   std::optional<Refusal> found;
   bool is_harmless = false;
   call.for_each_handle([&](Kind kind, void* handle) {
@@ -90,6 +105,8 @@ void explain_failure(Call& call, CUresult result) {
 void explain_failures(const Steps& steps) {
   steps.before<note_runtime, cuGetExportTable>();
   call_failed.subscribe(explain_failure);
+  process_starting.subscribe(watch_for_exit);
+  context_ended.subscribe([](Call&, const ContextEnd&) { watch_for_exit(); });
 }
 
 }  // namespace cuguard::handles

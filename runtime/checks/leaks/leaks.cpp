@@ -50,6 +50,15 @@ void name_holders(Finding& finding, Record& object, const Holders& holders) {
   finding.message += fmt::format(", held by {}", fmt::join(names, " and "));
 }
 
+constinit std::atomic<bool> destroy_came_too_late{false};
+
+void note_late_destroy(Call& call, CUresult result) {
+  if (result == CUDA_ERROR_DEINITIALIZED && call.entry.effect == Effect::destroy &&
+      call.entry.parameters.roles[0] <= Role::user_object) {
+    destroy_came_too_late = true;
+  }
+}
+
 void report_leaks() {
   if (!settings().leak_check) return;
   std::vector<Finding> findings;
@@ -72,6 +81,10 @@ void report_leaks() {
                       record.name() + " is still alive at exit",
                       "left to the system",
                       {{"created", record.created}}};
+      if (destroy_came_too_late)
+        finding.fix =
+            "destroy the handle before main returns: the driver had shut down when a destructor "
+            "tried";
       if (record.kind == Kind::user_object) name_holders(finding, record, holders);
       if (group.count > 1) {
         finding.message += fmt::format("; so are {} more from the same place", group.count - 1);
@@ -84,6 +97,9 @@ void report_leaks() {
 
 }  // namespace
 
-void attend(const Steps&) { process_ending.subscribe(report_leaks); }
+void attend(const Steps&) {
+  call_failed.subscribe(note_late_destroy);
+  process_ending.subscribe(report_leaks);
+}
 
 }  // namespace cuguard::leaks

@@ -32,6 +32,14 @@ Refusal refusal_of_dead(const Call& call, const Record& record) {
     refusal.finding.check = is_release ? Check::user_object_over_release : Check::double_destroy;
     refusal.label = is_release ? "released" : "destroyed again";
   }
+  if (death.circumstance == with_context) {
+    refusal.finding.fix =
+        destroys(call.entry.effect)
+            ? "destroy the handle before its context is reset or destroyed, and not afterwards"
+            : "make the handle again after a reset, or keep its context alive until its last use";
+  } else if (record.kind == Kind::function) {
+    refusal.finding.fix = "keep the module or library loaded until the function's last launch";
+  }
   return refusal;
 }
 

@@ -6,6 +6,7 @@
 
 namespace cuguard {
 
+inline constexpr char with_context[] = "with its context";
 // The driver has an error of its own for streams that died this way.
 inline constexpr char with_green_context[] = "with its green context";
 
