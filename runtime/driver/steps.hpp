@@ -107,15 +107,6 @@ class Steps {
 
 inline bool every_entry_point(const EntryPoint&) { return true; }
 
-inline bool is_beyond_current_context(const EntryPoint& entry) {
-  return entry.effect != Effect::current_context;
-}
-
-template <auto... functions>
-bool is_entry_of(const EntryPoint& entry) {
-  return ((entry.declaration == &declaration_of<functions>) || ...);
-}
-
 template <Effect... effects>
 bool with_effect(const EntryPoint& entry) {
   return ((entry.effect == effects) || ...);

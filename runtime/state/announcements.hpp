@@ -42,6 +42,10 @@ inline constinit Announcement<Call&, CUresult> call_failed;
 // not call CUDA. Lines about cuguard's own calls are left out.
 inline constinit Announcement<std::string_view> driver_logged;
 
+// The driver has called a user object's destructor, which is about to run. The object's address may
+// be another's by now, so this also gives the data that the driver got in cuUserObjectCreate.
+inline constinit Announcement<CUuserObject, const void*> user_object_ending;
+
 // Work was let through although it names something that has gone, so it may fault.
 struct RiskyWork {
   CUcontext context;

@@ -53,18 +53,13 @@ void note_record(Call& call, CUevent event) {
 // Returns whether doing the same again would add nothing. Only a fork can be left unjoined, so only
 // a fork's operations are counted.
 [[gnu::noinline]] bool note_new_work(Call& call, StreamKey key, CUfunction kernel) {
-  {
-    const Locked<Captures> captures;
-    const auto [capture, member] = captures->member(key);
-    if (member == nullptr) return true;
-    if (kernel != nullptr) capture->kernels.push_back(kernel);
-    if (member == capture->members.data()) return true;
-  }
-  // Only a fork needs the stack, which cannot be taken under the lock.
-  const CallSite& now = call.site();
+  const CallSite now =
+      Captures::has_forks.load(std::memory_order_relaxed) ? call.site() : CallSite{};
   const Locked<Captures> captures;
   const auto [capture, member] = captures->member(key);
   if (member == nullptr) return true;
+  if (kernel != nullptr) capture->kernels.push_back(kernel);
+  if (member == capture->members.data()) return true;
   capture->order.add_operation(capture->index_of(*member));
   member->last_operation = now;
   member->last_call = call.entry.name;

@@ -45,6 +45,7 @@ void Captures::end(const Capture& capture) {
   for (CUevent event : capture.events) erase_own(events_, event);
   std::erase_if(all_, [&](const CapturePtr& each) { return each.get() == &capture; });
   if (!all_.empty()) return;
+  has_forks.store(false, std::memory_order_relaxed);
   slow_path::set(slow_path::capturing, false);
   slow_path::set(slow_path::capture_failed_unseen_by_driver, false);
 }
@@ -67,6 +68,7 @@ void Captures::fork(CUevent event, const Member& stream) {
   if (!would_fork(event, stream.key)) return;
   Capture& capture = *events_.at(event).capture;
   capture.members.push_back(stream);
+  has_forks.store(true, std::memory_order_relaxed);
   admit_newest_member(capture);
 }
 

@@ -80,6 +80,8 @@ class Captures {
  public:
   // How often a stream has become a member. Read without the lock.
   static inline constinit std::atomic<std::uint64_t> admissions{0};
+  // Whether an open capture may have a fork. Read without the lock.
+  static inline constinit std::atomic<bool> has_forks{false};
 
   const std::vector<CapturePtr>& all() const { return all_; }
   std::pair<Capture*, Member*> member(StreamKey key);

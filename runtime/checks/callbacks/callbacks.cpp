@@ -60,15 +60,33 @@ CUresult guard_queued(Call& call, CUstream, Function& function, void*& data) {
   return proceed_with(call, wrap_one_shot(function, data, bracket));
 }
 
-CUresult guard_destructor(Call& call, CUuserObject*, void*& data, CUhostFn& destructor) {
-  if (destructor == nullptr) return call.proceed();
-  const Callee* callee = callee_for(reinterpret_cast<const void*>(destructor));
-  const auto bracket = [callee, created = call.site()](auto run) {
-    if (thread_holds_lock()) return run();
-    const Call::HostCode host_code;
-    pass_through_gate({"destructor", callee, "created", &created}, run);
-  };
-  return proceed_with(call, wrap_one_shot(destructor, data, bracket));
+// What the driver holds in place of a user object's data.
+struct Destructor {
+  CUhostFn function;
+  void* data;
+  const Callee* callee;
+  CallSite created;
+  CUuserObject object = nullptr;
+};
+
+void run_destructor(void* data) {
+  const std::unique_ptr<Destructor> destructor(static_cast<Destructor*>(data));
+  const auto run = [&] { destructor->function(destructor->data); };
+  if (thread_holds_lock()) return run();
+  user_object_ending.announce(destructor->object, data);
+  const Call::HostCode host_code;
+  pass_through_gate({"destructor", destructor->callee, "created", &destructor->created}, run);
+}
+
+CUresult guard_destructor(Call& call, CUuserObject* object, void*& data, CUhostFn& function) {
+  if (function == nullptr) return call.proceed();
+  const Callee* callee = callee_for(reinterpret_cast<const void*>(function));
+  auto* destructor = new Destructor{function, data, callee, call.site()};
+  data = destructor;
+  function = run_destructor;
+  const CUresult result = proceed_with(call, destructor);
+  if (result == CUDA_SUCCESS) destructor->object = *object;
+  return result;
 }
 
 // The host's parameters may be read-only or shared, so the driver gets a copy.
@@ -137,7 +155,8 @@ CUresult unguard_recaptured_nodes(Call& call, CUstream, CUstreamCaptureMode, CUg
 
 void validate(const Steps& steps) {
   steps.when(slow_path::inside_callback)
-      .before<check_call_from_callback>(is_beyond_current_context);
+      .before<check_call_from_callback>(
+          [](const EntryPoint& entry) { return entry.effect != Effect::current_context; });
 }
 
 void attend(const Steps& steps) {

@@ -64,7 +64,7 @@ std::optional<CUresult> fail_in_failed_capture(Call& call) {
 bool is_harmless_on_success(Call& call) {
   const Effect effect = call.entry.effect;
   if (!takes_place_in_stream(effect)) {
-    return effect == Effect::benign || effect == Effect::end_capture ||
+    return effect == Effect::end_capture ||
            (effect == Effect::destroy && call.entry.parameters.has(Role::event));
   }
   return call.stream() != CU_STREAM_LEGACY && effect != Effect::blocking_transfer &&
@@ -80,6 +80,17 @@ bool is_harmless_on_success(Call& call) {
 
 [[gnu::cold, gnu::noinline]] void note_unforeseen_failure(Call& call, CUresult result) {
   note_failure(call, result, unblamed_captures());
+}
+
+// The calls that are always harmless on success stay on the fast path.
+bool needs_watching(const EntryPoint& entry) {
+  return entry.effect != Effect::benign && entry.effect != Effect::current_context;
+}
+
+void note_benign_failure(Call& call, CUresult result) {
+  if (call.entry.effect == Effect::benign && slow_path::is_on(slow_path::capturing)) {
+    note_unforeseen_failure(call, result);
+  }
 }
 
 CUresult watch_for_invalidation(Call& call) {
@@ -100,7 +111,8 @@ void attend(const Steps& steps) {
           [](const EntryPoint& entry) { return takes_place_in_stream(entry.effect); });
   steps.when(slow_path::capturing)
       .before<cancel_nested_captures>(with_effect<Effect::sync_context>);
-  steps.when(slow_path::capturing).around<watch_for_invalidation>(is_beyond_current_context);
+  steps.when(slow_path::capturing).around<watch_for_invalidation>(needs_watching);
+  call_failed.subscribe(note_benign_failure);
   steps.before<prepare_for_capture>(with_effect<Effect::begin_capture>);
   attend_to_closing(steps);
   attend_to_cleanup(steps);

@@ -5,36 +5,27 @@
 #include <fmt/core.h>
 #include <memory>
 
-#include "runtime/driver/one_shot_callback.hpp"
+#include "runtime/state/announcements.hpp"
 #include "runtime/state/registry/registry.hpp"
 #include "runtime/state/registry/user_object_refs.hpp"
 
 namespace cuguard::handles {
 namespace {
 
-// Retires the object's record, and then runs its destructor.
-struct Teardown {
-  CUuserObject handle = nullptr;
-  Ref record;
-
-  void operator()(auto run_destructor) const {
-    if (!thread_holds_lock()) retire();
-    run_destructor();
-  }
-
-  [[gnu::flatten]] void retire() const try {
-    const os::KeepLastError keep;
-    constexpr const char* circumstance = "with its last reference";
-    // A destructor that runs inside the releasing call shares the stack that the call has taken.
-    Call* releaser = Call::in_driver();
-    const Death death = releaser != nullptr
-                            ? death_by(*releaser, circumstance)
-                            : Death{CallSite::remember().timed(), "the driver", circumstance};
-    Registry registry(Kind::user_object, handle);
-    if (Record* alive = record.alive()) registry.retire(*alive, death);
-  } catch (const std::bad_alloc&) {  // NOLINT(bugprone-empty-catch): the destructor matters more
-  }
-};
+[[gnu::flatten]] void retire_user_object(CUuserObject object, const void* data) try {
+  const os::KeepLastError keep;
+  constexpr const char* circumstance = "with its last reference";
+  // A destructor that runs inside the releasing call shares the stack that the call has taken.
+  Call* releaser = Call::in_driver();
+  const Death death = releaser != nullptr
+                          ? death_by(*releaser, circumstance)
+                          : Death{CallSite::remember().timed(), "the driver", circumstance};
+  Registry registry(Kind::user_object, object);
+  Record* record = registry.find_live(Kind::user_object, object);
+  if (record != nullptr && record->as<UserObjectState>().data == data)
+    registry.retire(*record, death);
+} catch (const std::bad_alloc&) {  // NOLINT(bugprone-empty-catch): the destructor matters more
+}
 
 [[gnu::cold, gnu::noinline]] std::unique_ptr<Refusal> refusal_of_release(const Call& call,
                                                                          const Record& object,
@@ -91,18 +82,13 @@ std::unique_ptr<Refusal> take_from_host(const Call& call, Record& object, unsign
   return nullptr;
 }
 
-[[gnu::flatten]] CUresult create_user_object(Call& call, CUuserObject* object, void*& data,
-                                             CUhostFn& destructor, unsigned references) {
-  if (destructor == nullptr) return call.proceed();
+[[gnu::flatten]] void note_user_object(Call& call, CUuserObject* object, void* data, CUhostFn,
+                                       unsigned references) {
   const CallSite& created = call.site();
-  auto* wrapped = wrap_one_shot(destructor, data, Teardown{});
-  if (const CUresult result = proceed_with(call, wrapped); result != CUDA_SUCCESS) return result;
   Registry registry(Kind::user_object, *object);
   Record& record = registry.add(Kind::user_object, *object, created);
-  record.as<UserObjectState>().host_references = references;
+  record.as<UserObjectState>() = {references, data};
   record.death = {};
-  wrapped->bracket = {*object, record.ref()};
-  return CUDA_SUCCESS;
 }
 
 CUresult retain_user_object(Call& call, CUuserObject object, unsigned count) {
@@ -153,7 +139,8 @@ CUresult graph_releases_user_object(Call& call, CUgraph graph, CUuserObject obje
 }  // namespace
 
 void attend_to_user_objects(const Steps& steps) {
-  steps.around<create_user_object, cuUserObjectCreate>();
+  user_object_ending.subscribe(retire_user_object);
+  steps.after<note_user_object, cuUserObjectCreate>();
   steps.around<retain_user_object, cuUserObjectRetain>();
   steps.around<release_user_object, cuUserObjectRelease>();
   steps.around<graph_retains_user_object, cuGraphRetainUserObject>();

@@ -71,6 +71,7 @@ struct GraphState {
 
 struct UserObjectState {
   std::uint64_t host_references = 0;
+  const void* data = nullptr;  // of its destructor, as the driver got it
 };
 
 struct PhysicalState {
