@@ -107,6 +107,11 @@ class Steps {
 
 inline bool every_entry_point(const EntryPoint&) { return true; }
 
+template <auto... functions>
+bool is_entry_of(const EntryPoint& entry) {
+  return ((entry.declaration == &declaration_of<functions>) || ...);
+}
+
 template <Effect... effects>
 bool with_effect(const EntryPoint& entry) {
   return ((entry.effect == effects) || ...);
