@@ -41,6 +41,12 @@ struct Action {
     return params.type == CU_GRAPH_NODE_TYPE_KERNEL && !to_launch.are_met();
   }
 
+  bool has_destroyed_event() const {
+    return (params.type == CU_GRAPH_NODE_TYPE_EVENT_RECORD ||
+            params.type == CU_GRAPH_NODE_TYPE_WAIT_EVENT) &&
+           !to_launch.are_met();
+  }
+
   CUgraphNodeParams params{};  // holds no pointer into the caller's arguments
   KernelCall call;
   CopyEnd source, destination;

@@ -60,6 +60,10 @@ void free_addresses(CUdeviceptr base, std::size_t size) {
   }
 }
 
+bool is_driver_address(CUdeviceptr address) {
+  return std::ranges::any_of(arenas, [&](const FreeRanges& it) { return it.covers(address); });
+}
+
 void map_for_device(CUdeviceptr base, const Mapping& mapping) { page_table[base] = mapping; }
 void unmap_for_device(CUdeviceptr base) { page_table.erase(base); }
 

@@ -18,6 +18,7 @@ inline void* pointer_to(CUdeviceptr address) { return reinterpret_cast<void*>(ad
 // The size is a multiple of the granularity. The hint is honoured if its range is free.
 CUdeviceptr reserve_addresses(std::size_t size, std::size_t alignment = 0, CUdeviceptr hint = 0);
 void free_addresses(CUdeviceptr base, std::size_t size);
+bool is_driver_address(CUdeviceptr address);  // reserved or not
 
 struct Mapping {
   std::size_t size;

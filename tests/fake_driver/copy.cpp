@@ -21,6 +21,8 @@ void require_range(CUdeviceptr address, std::size_t size, CUmemorytype type) {
   if (size == 0) return;
   const bool may_be_pageable = type != CU_MEMORYTYPE_DEVICE && address != 0;
   require(allocation_holding(address, size) || (may_be_pageable && !allocation_holding(address)));
+  const Mapping* mapping = mapping_holding(address);
+  require(!mapping || mapping->access != CU_MEM_ACCESS_FLAGS_PROT_NONE);
 }
 
 bool is_kind(CUdeviceptr address, MemoryKind kind) {
@@ -41,13 +43,21 @@ void stage_source(Action& action) {
   action.source.start = address_of(staged->data());
 }
 
-void check_end(Action& action, CopyEnd& end, CUmemorytype type) {
+void check_end(Action& action, CopyEnd& end, CUmemorytype type, bool needed_to_launch) {
   require_range(end.start, extent_of(action.params.memcpy.copyParams, end), type);
   const Allocation* allocation = allocation_holding(end.start);
   end.pageable = allocation == nullptr;
   if (!allocation || !allocation->context) return;
   action.to_instantiate.objects.push_back(allocation->lifeline.token);
-  if (is_on_host(end.start)) action.to_launch.objects.push_back(allocation->lifeline.token);
+  if (needed_to_launch || is_on_host(end.start)) {
+    action.to_launch.objects.push_back(allocation->lifeline.token);
+  }
+}
+
+// The driver takes a freed device address for pageable memory, which the host then cannot touch.
+void crash_if_freed(const CopyEnd& end) {
+  if (!end.pageable || !is_driver_address(end.start)) return;
+  if (!crash_unless(mapping_holding(end.start)).host_may_protect) crash();
 }
 
 void submit_copy(const CUDA_MEMCPY3D& copy, CUstream handle, Form form) {
@@ -56,6 +66,8 @@ void submit_copy(const CUDA_MEMCPY3D& copy, CUstream handle, Form form) {
   Action action = copy_action(copy);
   if (extent_of(copy, action.source) == 0) return;
   if (stream.capture) return submit(stream, action);
+  crash_if_freed(action.source);
+  crash_if_freed(action.destination);
   const CUdeviceptr from = action.source.start;
   const CUdeviceptr to = action.destination.start;
   // Measured: a copy between host buffers blocks in either form, even if both are page-locked.
@@ -162,8 +174,10 @@ Action copy_action(const CUDA_MEMCPY3D& given) {
                             (copy.dstZ * copy.dstHeight + copy.dstY) * copy.dstPitch +
                             copy.dstXInBytes,
                         copy.dstPitch, copy.dstHeight};
-  check_end(action, action.source, copy.srcMemoryType);
-  check_end(action, action.destination, copy.dstMemoryType);
+  check_end(action, action.source, copy.srcMemoryType, given.srcMemoryType == CU_MEMORYTYPE_ARRAY);
+  check_end(action, action.destination, copy.dstMemoryType,
+            given.dstMemoryType == CU_MEMORYTYPE_ARRAY ||
+                is_kind(action.source.start, MemoryKind::pinned));
   return action;
 }
 

@@ -4,6 +4,7 @@
 
 #include "api.hpp"
 #include "graph.hpp"
+#include "memory.hpp"
 #include "pool.hpp"
 #include "stream.hpp"
 
@@ -82,6 +83,7 @@ CUgraphExecUpdateResult compare(const Plan& old_plan, const Plan& fresh_plan) {
     if (old[at].action.params.type != fresh[at].action.params.type) {
       return CU_GRAPH_EXEC_UPDATE_ERROR_NODE_TYPE_CHANGED;
     }
+    if (old[at].action.has_destroyed_event()) return CU_GRAPH_EXEC_UPDATE_ERROR;
     if (old[at].dependency_count != fresh[at].dependency_count ||
         old[at].children.size() != fresh[at].children.size()) {
       return CU_GRAPH_EXEC_UPDATE_ERROR_TOPOLOGY_CHANGED;
@@ -135,6 +137,11 @@ bool any_action(const Plan& plan, bool (*test)(const Action&)) {
              return any_action(child, test);
            });
   });
+}
+
+bool sets_freed_memory(const Action& action) {
+  return action.params.type == CU_GRAPH_NODE_TYPE_MEMSET &&
+         !allocation_holding(action.params.memset.dst);
 }
 
 void run_plan(Queue& queue, const Plan& plan) {
@@ -191,6 +198,7 @@ void api::cuGraphInstantiateWithFlags(CUgraphExec* out, CUgraph handle, unsigned
   std::unordered_set<Context*> contexts;
   gather_contexts(plan, contexts);
   if (any_action(plan, [](const Action& it) { return !it.to_instantiate.are_met(); })) crash();
+  require(!any_action(plan, sets_freed_memory));
   Exec& exec = exec_pool.create();
   exec.contexts = std::move(contexts);
   exec.flags = flags;
@@ -270,7 +278,8 @@ void api::cuGraphExecUpdate(CUgraphExec handle, CUgraph graph, CUgraphNode* erro
 void api::cuGraphExecNodeSetParams(CUgraphExec handle, CUgraphNode node,
                                    CUgraphNodeParams* params) {
   PlannedNode& planned = planned_node(handle, node);
-  require(required(params).type == planned.action.params.type);
+  require(required(params).type == planned.action.params.type &&
+          !planned.action.has_destroyed_event());
   if (params->type == CU_GRAPH_NODE_TYPE_GRAPH) {
     const Plan fresh = plan_of(graph_of(params->graph.graph));
     require(compare(planned.children[0], fresh) == CU_GRAPH_EXEC_UPDATE_SUCCESS);

@@ -1,4 +1,3 @@
-#include <algorithm>
 #include <cstring>
 
 #include "api.hpp"
@@ -23,8 +22,8 @@ KernelCall read_arguments(const Function& function, void** arguments, void** ext
   call.packed = extra != nullptr;
   if (call.packed) {
     const auto* size = static_cast<std::size_t*>(extra_option(extra, CU_LAUNCH_PARAM_BUFFER_SIZE));
-    std::memcpy(call.arguments.data(), extra_option(extra, CU_LAUNCH_PARAM_BUFFER_POINTER),
-                std::min(required(size), call.arguments.size()));
+    require(required(size) <= call.arguments.size(), CUDA_ERROR_LAUNCH_OUT_OF_RESOURCES);
+    std::memcpy(call.arguments.data(), extra_option(extra, CU_LAUNCH_PARAM_BUFFER_POINTER), *size);
   } else {
     for (const auto& [offset, size] : call.parameters) {
       std::memcpy(&call.arguments[offset], *arguments++, size);

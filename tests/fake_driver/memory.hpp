@@ -3,6 +3,7 @@
 
 #include <cstdint>
 #include <memory>
+#include <utility>
 
 #include "address_space.hpp"
 #include "call.hpp"
@@ -42,6 +43,9 @@ bool overlaps_allocation(CUdeviceptr address, std::size_t size);
 Allocation& freeable_allocation(CUdeviceptr base);
 // The context of a call that the capture modes forbid.
 Context& context_for_unsafe_call();
+
+// The reservation that a mapping of cuMemMap lies in, or else the allocation itself.
+std::pair<CUdeviceptr, std::size_t> whole_range_of(const Allocation& allocation);
 
 // What every synchronize does: each pool unmaps what it holds beyond its release threshold.
 void trim_pools();

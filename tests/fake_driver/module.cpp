@@ -69,7 +69,6 @@ Function& function_named(Module& module, const char* name) {
   return *function;
 }
 
-// The two kinds of handle are not interchangeable outside a launch.
 Function& function_with_kind(const void* handle, bool is_kernel) {
   Function& function = function_of(handle);
   require(is_library(*function.module) == is_kernel, CUDA_ERROR_INVALID_HANDLE,
@@ -78,7 +77,6 @@ Function& function_with_kind(const void* handle, bool is_kernel) {
   return function;
 }
 
-Function& as_function(CUfunction handle) { return function_with_kind(handle, false); }
 Function& as_kernel(CUkernel handle) { return function_with_kind(handle, true); }
 
 std::string read_image(const char* path) {
@@ -110,6 +108,8 @@ void enumerate(Module& module, Handle* out, unsigned room) {
 Function& function_of(const void* function_or_kernel) {
   return required(function_pool.find(function_or_kernel), CUDA_ERROR_INVALID_HANDLE);
 }
+
+Function& as_function(CUfunction handle) { return function_with_kind(handle, false); }
 
 void destroy_modules_of(Context& context) {
   while (!context.modules.empty()) unload(**context.modules.begin());

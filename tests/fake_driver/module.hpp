@@ -32,5 +32,7 @@ struct Module {
 };
 
 Function& function_of(const void* function_or_kernel);
+// The two kinds of handle are interchangeable only in a launch.
+Function& as_function(CUfunction handle);
 
 }  // namespace fake

@@ -1,6 +1,7 @@
 // Adding nodes of every type and changing their parameters.
 #include "api.hpp"
 #include "graph.hpp"
+#include "module.hpp"
 
 namespace fake {
 namespace {
@@ -40,6 +41,7 @@ unsigned condition_value(CUgraphConditionalHandle handle) { return static_cast<u
 Action node_action(const CUgraphNodeParams& params) {
   switch (params.type) {
     case CU_GRAPH_NODE_TYPE_KERNEL:
+      if (params.kernel.func) as_function(params.kernel.func);
       return kernel_action(params.kernel);
     case CU_GRAPH_NODE_TYPE_MEMCPY:
       return copy_action(params.memcpy.copyParams);

@@ -39,9 +39,11 @@ void describe(void* out, CUpointer_attribute attribute, const Allocation& of, CU
     case CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL:
       return answer<int>(out, known ? of.device : CU_DEVICE_INVALID);
     case CU_POINTER_ATTRIBUTE_RANGE_START_ADDR:
+      return answer(out, whole_range_of(of).first);
     case CU_POINTER_ATTRIBUTE_MAPPING_BASE_ADDR:
       return answer(out, of.base);
     case CU_POINTER_ATTRIBUTE_RANGE_SIZE:
+      return answer(out, whole_range_of(of).second);
     case CU_POINTER_ATTRIBUTE_MAPPING_SIZE:
       return answer(out, of.size);
     case CU_POINTER_ATTRIBUTE_MAPPED:

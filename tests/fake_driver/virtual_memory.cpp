@@ -55,19 +55,28 @@ Allocation& mapped_allocation(CUdeviceptr address) {
   return allocation;
 }
 
-// Throws unless the range is made of whole mappings.
-std::vector<Allocation*> whole_mappings(CUdeviceptr base, std::size_t size) {
+// Throws unless the range is reserved, and cuts no mapping in two.
+std::vector<Allocation*> mappings_in(CUdeviceptr base, std::size_t size) {
   require_granular(size);
+  require(base % granularity == 0);
   std::vector<Allocation*> mappings;
-  for (std::size_t done = 0; done < size; done += mappings.back()->size) {
-    Allocation& mapping = mapped_allocation(base + done);
-    require(mapping.base == base + done && mapping.size <= size - done);
-    mappings.push_back(&mapping);
+  for (CUdeviceptr at = base; at - base < size; at += granularity) {
+    require(range_holding(reservations, at) != reservations.end());
+    Allocation* mapping = allocation_holding(at);
+    if (!mapping) continue;
+    require(mapping->base >= base && mapping->base + mapping->size <= base + size);
+    if (mapping->base == at) mappings.push_back(mapping);
   }
   return mappings;
 }
 
 }  // namespace
+
+std::pair<CUdeviceptr, std::size_t> whole_range_of(const Allocation& allocation) {
+  if (!allocation.physical) return {allocation.base, allocation.size};
+  const auto& [base, reservation] = *range_holding(reservations, allocation.base);
+  return {base, reservation.size};
+}
 
 void api::cuMemGetAllocationGranularity(size_t* out, const CUmemAllocationProp* properties,
                                         CUmemAllocationGranularity_flags) {
@@ -123,14 +132,11 @@ void api::cuMemGetAllocationPropertiesFromHandle(CUmemAllocationProp* out,
 
 void api::cuMemMap(CUdeviceptr base, size_t size, size_t offset,
                    CUmemGenericAllocationHandle handle, unsigned long long flags) {
+  require(handle != 0);
+  crash_unless(physical_pool.find(pointer_to(handle)));
   const Physical& physical = physical_of(handle);
-  require_granular(size);
-  require(flags == 0 && base % granularity == 0);
+  require(flags == 0 && mappings_in(base, size).empty());
   require(offset == 0 && size == physical.size, CUDA_ERROR_NOT_SUPPORTED);
-  for (std::size_t done = 0; done < size; done += granularity) {
-    require(range_holding(reservations, base + done) != reservations.end());
-  }
-  require(!overlaps_allocation(base, size));
   allocate({.kind = MemoryKind::device,
             .size = size,
             .device = physical.properties.location.id,
@@ -140,14 +146,14 @@ void api::cuMemMap(CUdeviceptr base, size_t size, size_t offset,
 }
 
 void api::cuMemUnmap(CUdeviceptr base, size_t size) {
-  for (Allocation* mapping : whole_mappings(base, size)) release(*mapping);
+  for (Allocation* mapping : mappings_in(base, size)) release(*mapping);
 }
 
 void api::cuMemSetAccess(CUdeviceptr base, size_t size, const CUmemAccessDesc* access,
                          size_t count) {
-  require(access && count > 0);
+  require(access && count > 0 && allocation_holding(base, size));
   for (std::size_t index = 0; index < count; ++index) device_of(access[index].location);
-  for (const Allocation* mapping : whole_mappings(base, size)) {
+  for (const Allocation* mapping : mappings_in(base, size)) {
     mapping_holding(mapping->base)->access = access[count - 1].flags;
   }
 }
