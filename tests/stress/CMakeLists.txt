@@ -6,7 +6,8 @@ set(CMAKE_SKIP_BUILD_RPATH ON)
 add_compile_options(-O0)  # quicker to build, and every frame shows in a report
 
 file(GLOB steps CONFIGURE_DEPENDS *_steps.cpp)
-add_library(random_programs OBJECT EXCLUDE_FROM_ALL program.cpp mistakes.cpp ${steps})
+add_library(random_programs OBJECT EXCLUDE_FROM_ALL program.cpp mistakes.cpp resources.cpp
+            chain.cpp races.cpp ${steps})
 target_link_libraries(random_programs PUBLIC cuda_headers library_headers fake_driver
                       Threads::Threads ${CMAKE_DL_LIBS})
 

@@ -1,5 +1,4 @@
-// What concerns a whole context: its waits, its modules, and green contexts beside it.
-#include "tests/stress/idle_kernel.hpp"
+// What concerns a whole context: its waits, and green contexts beside it.
 #include "tests/stress/program.hpp"
 
 namespace stress {
@@ -9,18 +8,6 @@ void wait_for_context(Program& p) {
   CUevent event = some_event(p);
   p.one_of({CALL(cuCtxSynchronize()), CALL(cuCtxRecordEvent(p.context, event)),
             CALL(cuCtxWaitEvent(p.context, event))});
-}
-
-void load_module(Program& p) {
-  CUmodule module;
-  OK(cuModuleLoadData(&module, idle_kernel_ptx));
-  OK(cuModuleUnload(module));
-}
-
-void load_library(Program& p) {
-  CUlibrary library;
-  OK(cuLibraryLoadData(&library, idle_kernel_ptx, nullptr, nullptr, 0, nullptr, nullptr, 0));
-  OK(cuLibraryUnload(library));
 }
 
 void export_event(Program& p) {
@@ -59,7 +46,7 @@ void use_green_context(Program& p) {
 std::span<const Step> context_steps() {
   static constexpr Step steps[] = {
       {wait_for_context, 2, Company::none},
-      {seldom<load_module, load_library, export_event, use_green_context>, 1, Company::none},
+      {seldom<export_event, use_green_context>, 1, Company::none},
   };
   return steps;
 }

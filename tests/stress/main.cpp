@@ -2,9 +2,20 @@
 #include <CLI/CLI.hpp>
 #include <chrono>
 #include <cstdio>
+#include <fstream>
 #include <thread>
 
 #include "tests/stress/program.hpp"
+
+namespace {
+
+void print_resident_pages() {
+  long mapped = 0, resident = 0;
+  std::ifstream("/proc/self/statm") >> mapped >> resident;
+  std::printf("%ld\n", resident);
+}
+
+}  // namespace
 
 int main(int argc, char** argv) {
   std::uint64_t first = 0, count = 100;
@@ -12,6 +23,8 @@ int main(int argc, char** argv) {
   double seconds = 1e6;
   stress::Plan plan;
   std::string mistake;
+  bool of_streams = false;
+  std::uint64_t launches = 0;
 
   CLI::App app("Runs seeded random CUDA programs");
   app.add_option("--first", first, "the first seed");
@@ -20,10 +33,18 @@ int main(int argc, char** argv) {
   app.add_option("--seconds", seconds, "start no program after this long");
   app.add_option("--mistake", mistake, "plant this in each")
       ->check(CLI::IsMember(stress::mistakes()));
+  app.add_flag("--streams", of_streams, "run programs that free memory while other streams work");
+  app.add_flag("--races", plan.races, "end each of those with a race");
+  app.add_option("--launches", launches, "only make this many launches, and print resident pages");
   app.add_flag("--trace", plan.trace, "print each call before it is made");
   app.add_option("--failing", plan.failing, "repeat calls of this function that fail by injection");
   CLI11_PARSE(app, argc, argv);
   if (!mistake.empty()) plan.mistake = stress::mistakes().at(mistake);
+  if (launches > 0) {
+    stress::launch_without_pause(launches, print_resident_pages);
+    return 0;
+  }
+  const auto run = of_streams ? stress::run_streams_program : stress::run_program;
 
   std::setvbuf(stdout, nullptr, _IOLBF, BUFSIZ);
   const auto deadline = std::chrono::steady_clock::now() + std::chrono::duration<double>(seconds);
@@ -34,7 +55,7 @@ int main(int argc, char** argv) {
       const std::uint64_t seed = next++;
       if (seed >= first + count) return;
       try {
-        std::puts(stress::run_program(seed, plan).c_str());
+        std::puts(run(seed, plan).c_str());
       } catch (const std::runtime_error& error) {
         ++failures;
         std::fprintf(stderr, "seed %s: %s\n", std::to_string(seed).c_str(), error.what());

@@ -93,6 +93,10 @@ void describe_memory(Program& p) {
 void use_pinned_memory(Program& p) {
   void* pinned;
   p.one_of({CALL(cuMemAllocHost(&pinned, 64)), CALL(cuMemHostAlloc(&pinned, 64, 0))});
+  CUdeviceptr on_device;
+  unsigned flags;
+  OK(cuMemHostGetDevicePointer(&on_device, pinned, 0));
+  OK(cuMemHostGetFlags(&flags, pinned));
   OK(cuMemcpyDtoH(pinned, source(p), 64));
   OK(cuMemFreeHost(pinned));
 }
@@ -111,14 +115,33 @@ void allocate_rows(Program& p) {
   OK(cuMemFree(rows));
 }
 
+// The device goes back to its default pool when the current one is destroyed.
+void tune_pool(Program& p, CUmemoryPool pool) {
+  CUmemPoolProps properties = pool_properties();
+  const CUmemAccessDesc access{properties.location, CU_MEM_ACCESS_FLAGS_PROT_READWRITE};
+  CUmemAccess_flags flags;
+  cuuint64_t threshold = 1 << 30;
+  OK(cuMemPoolSetAttribute(pool, CU_MEMPOOL_ATTR_RELEASE_THRESHOLD, &threshold));
+  OK(cuMemPoolGetAttribute(pool, CU_MEMPOOL_ATTR_RELEASE_THRESHOLD, &threshold));
+  OK(cuMemPoolSetAccess(pool, &access, 1));
+  OK(cuMemPoolGetAccess(&flags, pool, &properties.location));
+  OK(cuMemPoolTrimTo(pool, 0));
+  p.one_of({CALL(cuDeviceSetMemPool(0, pool)),
+            CALL(cuMemSetMemPool(&properties.location, properties.allocType, pool))});
+}
+
 void use_pool(Program& p) {
   CUmemPoolProps properties = pool_properties();
   CUmemoryPool pool, own = nullptr;
   p.one_of({
       CALL(cuMemGetDefaultMemPool(&pool, &properties.location, properties.allocType)),
       CALL(cuMemGetMemPool(&pool, &properties.location, properties.allocType)),
+      CALL(cuDeviceGetDefaultMemPool(&pool, 0)),
+      CALL(cuDeviceGetMemPool(&pool, 0)),
+      CALL(cuMemPoolCreate(&own, &properties)),
       CALL(cuMemPoolCreate(&own, &properties)),
   });
+  if (own) tune_pool(p, own);
   CUstream stream = some_stream(p);
   CUdeviceptr memory;
   OK(cuMemAllocFromPoolAsync(&memory, 64, own ? own : pool, stream));

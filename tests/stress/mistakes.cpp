@@ -1,5 +1,7 @@
 // One of these is planted in an otherwise legal program, which must then go on to its end.
-#include "tests/stress/program.hpp"
+#include <array>
+
+#include "tests/stress/resources.hpp"
 
 namespace stress {
 namespace {
@@ -45,6 +47,50 @@ CUgraphExec dead_exec(Program& p) {
   return exec;
 }
 
+template <Kind kind>
+Resource dead_resource(Program& p) {
+  Resource resource = make_resource(p, kind, p.blocking_stream);
+  OK(cuStreamSynchronize(p.blocking_stream));
+  destroy_resource(p, resource, p.blocking_stream);
+  OK(cuStreamSynchronize(p.blocking_stream));
+  return resource;
+}
+
+CUdeviceptr dead_memory(Program& p) {
+  constexpr std::array kinds{dead_resource<Kind::small>, dead_resource<Kind::large>,
+                             dead_resource<Kind::pooled>};
+  return p.pick(kinds)(p).base;
+}
+
+void* dead_pinned_memory(Program& p) {
+  return reinterpret_cast<void*>(dead_resource<Kind::pinned>(p).base);
+}
+
+CUmodule dead_module(Program& p) { return dead_resource<Kind::module>(p).module; }
+CUlibrary dead_library(Program& p) { return dead_resource<Kind::library>(p).library; }
+
+CUmemGenericAllocationHandle dead_physical_memory(Program& p) {
+  const CUmemAllocationProp properties = physical_properties();
+  CUmemGenericAllocationHandle physical;
+  OK(cuMemCreate(&physical, granule, &properties, 0));
+  OK(cuMemRelease(physical));
+  return physical;
+}
+
+CUmemoryPool dead_pool(Program& p) {
+  const CUmemPoolProps properties = pool_properties();
+  CUmemoryPool pool;
+  OK(cuMemPoolCreate(&pool, &properties));
+  OK(cuMemPoolDestroy(pool));
+  return pool;
+}
+
+CUarray dead_array(Program& p) {
+  CUarray array = new_array(p);
+  OK(cuArrayDestroy(array));
+  return array;
+}
+
 template <auto make_dead, auto destroy, CUresult refusal>
 void destroy_twice(Program& p) {
   const auto handle = make_dead(p);
@@ -64,6 +110,26 @@ void wait_for_dead_event(Program& p) {
 void launch_dead_exec(Program& p) {
   CUgraphExec exec = dead_exec(p);
   EXPECT(CUDA_ERROR_INVALID_VALUE, cuGraphLaunch(exec, p.blocking_stream));
+}
+
+void launch_unloaded_code(Program& p) {
+  const Resource code =
+      p.one_in(2) ? dead_resource<Kind::module>(p) : dead_resource<Kind::library>(p);
+  const AddOne adding(code, p.memory, Passing::separately);
+  EXPECT(CUDA_ERROR_INVALID_HANDLE,
+         cuLaunchKernel(code.add_one, 1, 1, 1, 1, 1, 1, 0, p.blocking_stream,
+                        adding.node.kernelParams, nullptr));
+}
+
+void allocate_from_dead_pool(Program& p) {
+  CUmemoryPool pool = dead_pool(p);
+  CUdeviceptr memory;
+  EXPECT(CUDA_ERROR_INVALID_VALUE, cuMemAllocFromPoolAsync(&memory, 64, pool, p.blocking_stream));
+}
+
+void copy_to_dead_array(Program& p) {
+  CUarray array = dead_array(p);
+  EXPECT(CUDA_ERROR_INVALID_HANDLE, cuMemcpyHtoA(array, 0, &p.host_word, sizeof p.host_word));
 }
 
 void use_node_of_dead_graph(Program& p) {
@@ -153,6 +219,21 @@ const std::map<std::string, Mistake>& mistakes() {
       {"event-twice", destroy_twice<dead_event, cuEventDestroy, bad_handle>},
       {"graph-twice", destroy_twice<dead_graph, cuGraphDestroy, bad_value>},
       {"exec-twice", destroy_twice<dead_exec, cuGraphExecDestroy, bad_value>},
+      {"memory-twice", destroy_twice<dead_memory, cuMemFree, bad_value>},
+      {"pinned-twice", destroy_twice<dead_pinned_memory, cuMemFreeHost, bad_value>},
+      {"physical-twice", destroy_twice<dead_physical_memory, cuMemRelease, bad_value>},
+      {"module-twice", destroy_twice<dead_module, cuModuleUnload, bad_handle>},
+      {"library-twice", destroy_twice<dead_library, cuLibraryUnload, bad_handle>},
+      {"pool-twice", destroy_twice<dead_pool, cuMemPoolDestroy, bad_value>},
+      {"array-twice", destroy_twice<dead_array, cuArrayDestroy, bad_handle>},
+      {"dead-function", launch_unloaded_code},
+      {"dead-pool", allocate_from_dead_pool},
+      {"dead-array", copy_to_dead_array},
+      {"replay-copy", replay_copy_of_freed_memory},
+      {"replay-set", replay_set_of_freed_memory},
+      {"replay-kernel", replay_kernel_on_freed_memory},
+      {"replay-code", replay_unloaded_code},
+      {"replay-event", replay_destroyed_event},
       {"dead-stream", launch_on_dead_stream},
       {"dead-event", wait_for_dead_event},
       {"dead-exec", launch_dead_exec},

@@ -28,7 +28,7 @@ const std::vector<Step>& weighted_steps() {
   static const auto all = [] {
     std::vector<Step> steps;
     for (auto group : {stream_steps, memory_steps, context_steps, graph_steps, node_steps,
-                       exec_steps, object_steps, capture_steps}) {
+                       exec_steps, object_steps, capture_steps, resource_steps, replay_steps}) {
       for (const Step& step : group()) steps.insert(steps.end(), step.weight, step);
     }
     return steps;

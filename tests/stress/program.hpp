@@ -81,6 +81,7 @@ using Mistake = void (*)(Program&);
 struct Plan {
   Mistake mistake = nullptr;
   std::string failing;  // the driver function that has been told to fail with CUDA_ERROR_UNKNOWN
+  bool races = false;   // a program of several streams ends with one race
   bool trace = false;
 };
 
@@ -107,7 +108,7 @@ struct Program {
 
   unsigned below(std::size_t limit) { return random() % limit; }
   bool one_in(unsigned chances) { return below(chances) == 0; }
-  auto& pick(auto& items) { return items[below(items.size())]; }
+  auto& pick(auto& items) { return items[below(std::size(items))]; }
   void one_of(std::initializer_list<std::function<void()>> choices) {
     choices.begin()[below(choices.size())]();
   }
@@ -144,6 +145,12 @@ void require(bool holds, std::string_view claim);
 // Throws when a call gives another result than the driver's rules dictate.
 std::string run_program(std::uint64_t seed, const Plan& plan);
 
+// The same for a program whose streams share memory that is freed and reused.
+std::string run_streams_program(std::uint64_t seed, const Plan& plan);
+// Queues that many launches, frees and waits between streams, and never synchronizes. Calls back
+// after the first tenth and at the end.
+void launch_without_pause(std::uint64_t launches, const std::function<void()>& measure);
+
 std::span<const Step> stream_steps();
 std::span<const Step> memory_steps();
 std::span<const Step> context_steps();
@@ -152,7 +159,15 @@ std::span<const Step> node_steps();
 std::span<const Step> exec_steps();
 std::span<const Step> object_steps();
 std::span<const Step> capture_steps();
+std::span<const Step> resource_steps();
+std::span<const Step> replay_steps();
 const std::map<std::string, Mistake>& mistakes();
+
+void replay_copy_of_freed_memory(Program& p);
+void replay_set_of_freed_memory(Program& p);
+void replay_kernel_on_freed_memory(Program& p);
+void replay_unloaded_code(Program& p);
+void replay_destroyed_event(Program& p);
 
 // A function named some_X makes an X first when the program has none.
 CUstream new_stream(Program& p);
@@ -167,6 +182,7 @@ void queue_work(Program& p, CUstream stream);
 CUDA_MEMCPY3D copy_parameters(const Program& p);
 CUstreamBatchMemOpParams write_operation(const Program& p);
 CUmemPoolProps pool_properties();
+CUarray new_array(Program& p);
 
 struct Place {
   Root& root;

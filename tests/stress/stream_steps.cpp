@@ -44,7 +44,7 @@ void describe_stream(Program& p) {
   OK(cuStreamGetFlags(stream, &flags));
   OK(cuStreamGetPriority(stream, &priority));
   OK(cuStreamGetId(stream, &id));
-  OK(cuStreamGetDevice(stream, &device));
+  p.one_of({CALL(cuStreamGetDevice(stream, &device)), CALL(cuCtxGetDevice(&device))});
   OK(cuStreamGetCtx(stream, &context));
   OK(cuStreamIsCapturing(stream, &status));
   require(context == p.context, "a stream knows its context");
