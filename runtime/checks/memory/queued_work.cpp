@@ -132,10 +132,11 @@ class Work {
  private:
   // This is the first use of a block whose addresses had another owner.
   void take_over(Extent& block) {
-    for (const Access& access : block.inherited) {
+    for (const FormerAccess& access : block.inherited) {
       if (access.point.stream == stream_ || access.operand.is_rubbish()) continue;
       if (will_follow(stream_, access.point)) continue;
-      if (race_ == nullptr || access.operand.is_certain()) race_ = std::make_unique<Access>(access);
+      if (race_ == nullptr || access.operand.is_certain())
+        race_ = std::make_unique<FormerAccess>(access);
     }
     block.inherited.clear();
   }
@@ -167,7 +168,7 @@ class Work {
   Point point_;      // empty if the work is captured, or done already
   StreamId stream_;  // 0 if it does not run
   CallSite site_;
-  std::unique_ptr<Access> race_;
+  std::unique_ptr<FormerAccess> race_;
   std::unique_ptr<FreeUse> free_use_;
 };
 
@@ -225,10 +226,17 @@ CUresult follow_transfer(Call& call) {
   Work work(call, true);
   {
     const Locked<Memory> memory;
+    const std::size_t size = least_size(call);
     const std::uintptr_t source = linear_source_of(call).begin;
     call.for_each_address([&](std::uintptr_t address) {
-      const Target target = target_at(*memory, address);
-      if (!target.is_free()) work.use(target, operand, address == source);
+      // It may run on through further mappings.
+      for (std::uintptr_t at = address; at - address < size;) {
+        const Target target = target_at(*memory, at);
+        if (target.extent == nullptr || target.is_free()) break;
+        work.use(target, operand, address == source);
+        if (target.allocation->type != Type::mapped) break;
+        at = target.extent->range.end;
+      }
     });
   }
   work.report_findings();

@@ -13,13 +13,12 @@ using Obstacle = std::optional<std::string>;
 // The last uses of the range, on each stream, that `is_ordered` does not cover.
 Accesses unordered_uses(os::AddressRange range, absl::FunctionRef<bool(Point)> is_ordered) {
   Accesses unordered;
+  const auto consider = [&](const Access& access) {
+    if (!access.operand.is_rubbish() && !is_ordered(access.point)) add_access(unordered, access);
+  };
   Locked<Memory>()->extents.for_each(range, [&](const Extent& extent) {
-    for (const Accesses* accesses : {&extent.accesses, &extent.inherited}) {
-      for (const Access& access : *accesses) {
-        if (!access.operand.is_rubbish() && !is_ordered(access.point))
-          add_access(unordered, access);
-      }
-    }
+    std::ranges::for_each(extent.accesses, consider);
+    std::ranges::for_each(extent.inherited, consider);
   });
   return unordered;
 }

@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 #include <algorithm>
 
+#include "runtime/driver/steps.hpp"
 #include "runtime/state/memory/kernels.hpp"
 #include "runtime/state/order/points.hpp"
 
@@ -13,6 +14,15 @@ bool Operand::is_rubbish() const { return word != nullptr && word->holds_rubbish
 std::string Operand::describe() const {
   return is_certain() ? fmt::format("a buffer of {}", call)
                       : fmt::format("argument {} of {}", word->argument + 1, kernel->name());
+}
+
+std::size_t least_size(const Call& call) {
+  if (is_entry_of<cuMemsetD32Async>(call.entry)) return 4 * call.first<std::size_t>(Role::size);
+  if (is_entry_of<cuMemsetD16Async>(call.entry)) return 2 * call.first<std::size_t>(Role::size);
+  const bool is_linear =
+      is_entry_of<cuMemsetD8Async, cuMemcpyAsync, cuMemcpyPeerAsync, cuMemcpyHtoDAsync_v2,
+                  cuMemcpyDtoHAsync_v2, cuMemcpyDtoDAsync_v2>(call.entry);
+  return is_linear ? call.first<std::size_t>(Role::size) : 1;
 }
 
 void add_access(Accesses& accesses, const Access& access) {

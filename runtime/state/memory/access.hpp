@@ -9,6 +9,7 @@
 
 namespace cuguard {
 
+class Call;
 struct ArgumentWord;
 struct Kernel;
 
@@ -26,11 +27,13 @@ struct Operand {
   std::string describe() const;
 };
 
+// How many bytes of each of its buffers a copy or set is sure to touch.
+std::size_t least_size(const Call& call);
+
 struct Access {
   Point point;
   CallSite site;
   Operand operand;
-  CallSite freed;  // once its block has been
 };
 
 // The last on each stream.

@@ -1,6 +1,20 @@
 #include "runtime/state/memory/extents.hpp"
 
+#include <algorithm>
+
 namespace cuguard {
+namespace {
+
+void inherit(Extent& heir, const Extent& freed) {
+  heir.last_owners_stream = freed.last_owners_stream;
+  for (FormerAccess access : freed.inherited) {
+    access.range = {std::max(access.range.begin, heir.range.begin),
+                    std::min(access.range.end, heir.range.end)};
+    if (access.range.begin < access.range.end) heir.inherited.push_back(access);
+  }
+}
+
+}  // namespace
 
 [[gnu::noinline]] Extent* Extents::search(std::uintptr_t address) {
   const auto* found = by_range_.find(address);
@@ -40,10 +54,14 @@ void Extents::add_block(os::AddressRange range) {
   absl::InlinedVector<Extent, 2> remainders;
   by_range_.erase_if(range, [&](os::AddressRange, Extent* older) {
     if (older->type == Extent::Type::freed_block) {
-      for (const Access& access : older->inherited) add_access(block.inherited, access);
-      block.last_owners_stream = older->last_owners_stream;
-      if (older->range.begin < range.begin) remainders.emplace_back(*older).range.end = range.begin;
-      if (older->range.end > range.end) remainders.emplace_back(*older).range.begin = range.end;
+      inherit(block, *older);
+      for (const os::AddressRange left :
+           {os::AddressRange{older->range.begin, range.begin}, {range.end, older->range.end}}) {
+        if (left.begin >= left.end) continue;
+        inherit(remainders.emplace_back(
+                    Extent{.range = left, .type = older->type, .freed = older->freed}),
+                *older);
+      }
     }
     retire(*older);
     return true;
@@ -57,10 +75,8 @@ void Extents::free_block(Extent& block, const CallSite& freed) {
   block.freed = freed;
   if (block.accesses.empty()) return;
   block.last_owners_stream = block.accesses.size() == 1 ? block.accesses[0].point.stream : 0;
-  for (Access& access : block.accesses) {
-    access.freed = freed;
-    add_access(block.inherited, access);
-  }
+  for (const Access& access : block.accesses)
+    block.inherited.push_back({access, block.range, freed});
   block.accesses.clear();
 }
 

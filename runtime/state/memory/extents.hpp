@@ -9,6 +9,12 @@
 
 namespace cuguard {
 
+// A use by a block that has been freed since.
+struct FormerAccess : Access {
+  os::AddressRange range;
+  CallSite freed;
+};
+
 struct Extent {
   enum class Type : std::uint8_t { allocation, live_block, freed_block };
 
@@ -17,7 +23,7 @@ struct Extent {
   ResourcePtr allocation;  // for a block, null until someone asks
   Accesses accesses;
   // Those of earlier blocks at these addresses, until the next block's first use.
-  Accesses inherited;
+  absl::InlinedVector<FormerAccess, 1> inherited;
   CallSite freed;
   StreamId last_owners_stream = 0;  // 0 unless the block before this one was used on just one
 

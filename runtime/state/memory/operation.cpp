@@ -31,16 +31,6 @@ bool is_updatable_on_device(const CUlaunchConfig* config) {
   });
 }
 
-// How many bytes of each buffer the call is sure to touch.
-std::size_t least_size(const Call& call) {
-  if (is_entry_of<cuMemsetD32Async>(call.entry)) return 4 * call.first<std::size_t>(Role::size);
-  if (is_entry_of<cuMemsetD16Async>(call.entry)) return 2 * call.first<std::size_t>(Role::size);
-  const bool is_linear =
-      is_entry_of<cuMemsetD8Async, cuMemcpyAsync, cuMemcpyPeerAsync, cuMemcpyHtoDAsync_v2,
-                  cuMemcpyDtoHAsync_v2, cuMemcpyDtoDAsync_v2>(call.entry);
-  return is_linear ? call.first<std::size_t>(Role::size) : 1;
-}
-
 }  // namespace
 
 std::string Operation::describe(const Use& use) const {
