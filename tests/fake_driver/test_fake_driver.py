@@ -82,6 +82,33 @@ def test_injected_faults(evaluate, faults, statuses):
 
 
 @pytest.mark.parametrize(
+    "version, layout",
+    [
+        (12040, [(0, 1), (16, 32), (48, 2), (56, 8), (64, 8), "error 1"]),  # as on an H200
+        (12030, ["error 801"] * 6),
+    ],
+)
+def test_argument_layout_is_read_from_ptx(run_bare, version, layout):
+    ptx = b"""// .entry odd()
+.version 7.0
+.visible .entry odd(.param .u8 a, .param .align 16 .b8 s[32], /* , */ .param .u16 c,
+                    .param .f64 d, .param .u64 .ptr .global .align 1 e) { ret; }"""
+    program = f"""
+from ctypes import *
+cuda = CDLL("libcuda.so.1")
+library, kernel, offset, size = c_void_p(), c_void_p(), c_size_t(), c_size_t()
+cuda.cuInit(0)
+cuda.cuLibraryLoadData(byref(library), {ptx!r}, None, None, 0, None, None, 0)
+cuda.cuLibraryGetKernel(byref(kernel), library, b"odd")
+for index in range(6):
+    error = cuda.cuKernelGetParamInfo(kernel, c_size_t(index), byref(offset), byref(size))
+    print("error " + str(error) if error else (offset.value, size.value))
+"""
+    result = run_bare([sys.executable, "-S", "-c", program], {"FAKE_CUDA_VERSION": version})
+    assert result.stdout.splitlines() == list(map(str, layout))
+
+
+@pytest.mark.parametrize(
     "name, version, flags, symbol",
     [
         ("cuStreamDestroy", 3020, 0, "cuStreamDestroy"),

@@ -27,17 +27,17 @@ def says_it_stopped(result):
     return in_log or "checking has stopped" in result.stderr
 
 
-def functions_named_in(folder):
+def own_calls_in(folder):
     text = "".join(path.read_text() for path in folder.rglob("*.[ch]pp"))
-    return set(re.findall(r"\bcu[A-Z][A-Za-z0-9]+", text))
+    return set(re.findall(r"DRIVER\w*\((cu[A-Za-z0-9]+)", text))
 
 
 def test_each_driver_function_fails_in_turn(run_bare, run_guarded, build, programs, size):
     """The program repeats its own failed calls, and accepts the error from no other function."""
-    names = functions_named_in(build.root / "runtime")
-    names |= functions_named_in(build.root / "tests/stress")
     options = {"count": size(6, 100), "threads": 1}
     expected = run_bare(programs(**options)).stdout
+    counted = run_guarded(programs(**options), {"CUGUARD_PRINT_LEVEL": "note"})
+    names = own_calls_in(build.root / "runtime") | set(counted.summaries[0]["summary"]["calls"])
 
     def every_other_call(name, first):
         calls = range(first, size(200, 2000), 2)
@@ -52,7 +52,7 @@ def test_each_driver_function_fails_in_turn(run_bare, run_guarded, build, progra
             result = run_guarded(command, settings | every_other_call(name, first))
             if found := harm(result, expected):
                 harmed.append(f"{name}, every other call from {first}, {settings}: {found}")
-    assert "cuStreamDestroy" in names
+    assert {"cuStreamDestroy", "cuFuncGetParamInfo", "cuMemMap"} <= names
     assert not harmed, "\n".join(harmed)
 
 
