@@ -3,6 +3,7 @@
 #include "interpose/lookup.hpp"
 #include "interpose/signature.hpp"
 #include "runtime/base/os/modules.hpp"
+#include "runtime/checks/device_fault/journal.hpp"
 #include "runtime/dispatch/dispatch.hpp"
 #include "runtime/dispatch/failures.hpp"
 #include "runtime/state/announcements.hpp"
@@ -70,6 +71,24 @@ template <Role role, class Type>
   }
 }
 
+// What the fast path has in place of a Call. The compiler resolves every lookup in it.
+struct Arguments {
+  const Parameters& parameters;
+  void* const* addresses;
+
+  template <class Type>
+  [[gnu::always_inline]] Type first(Role role) const {
+    return parameters.has(role) ? *static_cast<Type*>(addresses[parameters.index_of(role)])
+                                : Type{};
+  }
+};
+
+// EntryId::count for an entry point that the fast path need not tell from others of its type.
+constexpr EntryId journalled(EntryId id) {
+  return device_fault::is_journalled(entry_points[static_cast<std::size_t>(id)]) ? id
+                                                                                 : EntryId::count;
+}
+
 template <class Function>
 struct Hooks;
 
@@ -92,21 +111,56 @@ struct Hooks<CUresult(Types...)> {
     return result;
   }
 
-  // The fast path takes no lock, allocates nothing and writes nothing.
-  template <EntryId id, std::size_t slot>
-  [[gnu::flatten]] static CUresult hook(Types... arguments) {
-    const Binding& binding = binding_of(static_cast<std::size_t>(id), slot);
+  template <EntryId id>
+  [[gnu::always_inline]] static CUresult call_directly(Types... arguments, void* address) {
+    const auto function = reinterpret_cast<CUresult (*)(Types...)>(address);
+    if constexpr (id == EntryId::count) {
+      return function(arguments...);
+    } else {
+      const EntryPoint& entry = entry_points[static_cast<std::size_t>(id)];
+      const std::array<void*, sizeof...(Types)> addresses{&arguments...};
+      const Arguments named{entry.parameters, addresses.data()};
+      device_fault::Journalling journalling(entry, named);
+      const CUresult result = function(arguments...);
+      if (result == CUDA_SUCCESS) [[likely]]
+        journalling.succeed();
+      return result;
+    }
+  }
+
+  // The fast path takes no lock. A launch writes only to its own thread's journal.
+  template <EntryId id>
+  [[gnu::always_inline]] static CUresult pass(Types... arguments, const Binding& binding,
+                                              const void* caller) {
     slow_path::Flags flags =
         slow_path::of_process.load(std::memory_order_acquire) | slow_path::of_thread;
     if ((may_name_dead<role_of<Types, Types...>()>(arguments) || ...)) [[unlikely]]
       flags |= slow_path::may_name_dead_handle;
     if ((flags & binding.wanted.load(std::memory_order_relaxed)) != 0) [[unlikely]]
       return take_slow_path(arguments..., binding, flags);
-    void* function = binding.function.load(std::memory_order_relaxed);
-    const CUresult result = reinterpret_cast<CUresult (*)(Types...)>(function)(arguments...);
+    const CUresult result =
+        call_directly<id>(arguments..., binding.function.load(std::memory_order_relaxed));
     if (is_failure(result)) [[unlikely]]
-      return after_failure(arguments..., binding, result, __builtin_return_address(0));
+      return after_failure(arguments..., binding, result, caller);
     return result;
+  }
+
+  template <EntryId id>
+  [[gnu::noinline, gnu::flatten]] static CUresult pass_shared(Types... arguments,
+                                                              const Binding& binding,
+                                                              const void* caller) {
+    return pass<id>(arguments..., binding, caller);
+  }
+
+  // Only the first hook has a copy of the fast path, which halves the code. The others serve WSL.
+  template <EntryId id, std::size_t slot>
+  [[gnu::flatten]] static CUresult hook(Types... arguments) {
+    const Binding& binding = binding_of(static_cast<std::size_t>(id), slot);
+    if constexpr (slot == 0) {
+      return pass<journalled(id)>(arguments..., binding, __builtin_return_address(0));
+    } else {
+      return pass_shared<journalled(id)>(arguments..., binding, __builtin_return_address(0));
+    }
   }
 
   // A function and not a table of addresses, which every process would pay to relocate.

@@ -26,6 +26,7 @@ enum class Check {
   graph_uses_freed,
   free_while_in_use,
   host_buffer_overwritten,
+  wrong_context,
   device_fault,
   call_after_fork,
   call_after_shutdown,

@@ -11,6 +11,7 @@
 #include "runtime/base/os/linux/module_list.hpp"
 #include "runtime/checks/callbacks/thread_locals.hpp"
 #include "runtime/checks/callbacks/unloading.hpp"
+#include "runtime/checks/process/process.hpp"
 #include "runtime/report/report.hpp"
 
 namespace {
@@ -23,10 +24,14 @@ constinit os::NextDefinition<int(void (*)(void*), void*, void*)> next_thread_ate
     "__cxa_thread_atexit_impl");
 constinit os::NextDefinition<void(int)> next_exit("_exit");
 constinit os::NextDefinition<void(int)> next_quick_exit("quick_exit");
+constinit os::NextDefinition<void()> next_abort("abort");
+constinit os::NextDefinition<void(const char*, const char*, unsigned, const char*)>
+    next_assert_fail("__assert_fail");
 constinit thread_local bool has_finalized = false;
 
 [[gnu::constructor]] void find_next_definitions() {
-  os::find_now(next_dlclose, next_finalize, next_thread_atexit, next_exit, next_quick_exit);
+  os::find_now(next_dlclose, next_finalize, next_thread_atexit, next_exit, next_quick_exit,
+               next_abort, next_assert_fail);
 }
 
 // Adds a reference that is never dropped, because cuguard keeps pointers to the driver's functions.
@@ -91,6 +96,21 @@ extern "C" {
 
 [[gnu::visibility("default")]] void quick_exit(int status) noexcept {
   next_quick_exit.get()(finish_reporting_at_once(status));
+  __builtin_unreachable();
+}
+
+// Also how std::terminate ends, as after an exception in a destructor.
+[[gnu::visibility("default")]] void abort() noexcept {
+  process::before_abort();
+  next_abort.get()();
+  __builtin_unreachable();
+}
+
+[[gnu::visibility("default"), gnu::noreturn]] void __assert_fail(const char* condition,
+                                                                 const char* file, unsigned line,
+                                                                 const char* function) noexcept {
+  process::before_abort();
+  next_assert_fail.get()(condition, file, line, function);
   __builtin_unreachable();
 }
 

@@ -13,8 +13,11 @@
 #include "runtime/checks/memory/memory.hpp"
 #include "runtime/checks/process/process.hpp"
 #include "runtime/checks/stream_sync/stream_sync.hpp"
+#include "runtime/checks/wrong_context/wrong_context.hpp"
 #include "runtime/state/captures.hpp"
 #include "runtime/state/contexts.hpp"
+#include "runtime/state/driver_log.hpp"
+#include "runtime/state/kernel_names.hpp"
 #include "runtime/state/memory/graph_contents.hpp"
 #include "runtime/state/order/streams.hpp"
 
@@ -29,12 +32,15 @@ inline constexpr std::array attendants{
     capture::attend,
     callbacks::attend,
     leaks::attend,
+    wrong_context::attend,
     device_fault::attend,
     memory::validate,
     track_allocations,
     track_graph_contents,
     track_captures,
     track_stream_order,
+    track_kernel_names,
+    track_driver_log,
     track_contexts,
     // These three may call the driver several times, or stand in for it, so they come last.
     memory::attend,

@@ -10,6 +10,7 @@
 #include "runtime/base/settings.hpp"
 #include "runtime/report/describe.hpp"
 #include "runtime/report/log.hpp"
+#include "runtime/stacks/stack_depot.hpp"
 
 namespace cuguard {
 namespace {
@@ -86,6 +87,22 @@ FindingStore::Lookup FindingStore::find_or_add_place(const Finding& finding, Sev
   Place& place =
       places_.emplace(id, Place{id, record.check, innermost_frame(record)}).first->second;
   return {&place, false};
+}
+
+std::optional<std::string> FindingStore::find_function(const CallSite& site,
+                                                       std::size_t most_frames,
+                                                       FunctionMatcher matches) {
+  const StoredStack* stack = process_state<StackDepot>().find(site.stack);
+  if (stack == nullptr) return std::nullopt;
+  const std::lock_guard lock(mutex_);
+  for (const StoredFrame* stored :
+       std::span(stack->frames).first(std::min(most_frames, stack->frames.size()))) {
+    if (stored->module == nullptr) continue;
+    for (FrameRecord& frame : symbolizer_.frames_at(*stored->module, stored->position)) {
+      if (matches(frame.function)) return std::move(frame.function);
+    }
+  }
+  return std::nullopt;
 }
 
 void FindingStore::print_summary(const CallsByName& calls, bool stopped) {

@@ -22,6 +22,9 @@ class FindingStore {
   // Unless the finding is suppressed, calls `counted` before any summary can include it.
   void enter(const Finding& finding, Severity severity, absl::FunctionRef<void()> counted);
 
+  std::optional<std::string> find_function(const CallSite& site, std::size_t most_frames,
+                                           FunctionMatcher matches);
+
   // Covers what was entered since the last one. Prints nothing if nothing calls for it.
   void print_summary(const CallsByName& calls, bool stopped);
 

@@ -131,6 +131,12 @@ Verdict report(Finding finding) {
   return verdict;
 }
 
+std::optional<std::string> find_function(const CallSite& site, std::size_t most_frames,
+                                         FunctionMatcher matches) {
+  const os::Undisturbed undisturbed;
+  return process_state<FindingStore>().find_function(site, most_frames, matches);
+}
+
 void report_trouble(std::string_view message) {
   const os::Undisturbed undisturbed;
   write_to_log(TroubleRecord{os::process_id(), std::string(message)});

@@ -33,6 +33,12 @@ struct Finding {
 // Suppresses, counts and prints, and ends the process if that is the verdict.
 Verdict report(Finding finding);
 
+// The name of the innermost native function that `matches`, among the stack's first few frames.
+// It reads symbols, as a report does.
+using FunctionMatcher = bool (*)(std::string_view name);
+std::optional<std::string> find_function(const CallSite& site, std::size_t most_frames,
+                                         FunctionMatcher matches);
+
 // One line about cuguard itself, such as a bad setting. Not a finding.
 void report_trouble(std::string_view message);
 

@@ -51,8 +51,13 @@ StackId StackDepot::intern(const RawStack& raw, StackUse use) {
 
 const StoredStack* StackDepot::find(StackId id) {
   const std::lock_guard lock(mutex_);
-  const auto found = stacks_.find(id);
-  return found == stacks_.end() ? nullptr : found->second;
+  if (const auto found = stacks_.find(id); found != stacks_.end()) return found->second;
+  // If the parent's lock was held at the fork, its maps may be half changed.
+  auto* parent = inherited_process_state<StackDepot>();
+  if (parent == nullptr || !parent->mutex_.try_lock()) return nullptr;
+  const std::lock_guard parents_lock(parent->mutex_, std::adopt_lock);
+  const auto found = parent->stacks_.find(id);
+  return found != parent->stacks_.end() ? found->second : nullptr;
 }
 
 std::vector<const StoredFrame*> StackDepot::all_frames() {

@@ -48,7 +48,7 @@ class StackDepot {
   bool has_room(StackUse use) const;
   // 0 if there is no room.
   StackId intern(const RawStack& raw, StackUse use);
-  // Null for 0, and for an id from before a fork.
+  // Null for 0. A forked child finds its parent's stacks too, as a rule.
   const StoredStack* find(StackId id);
   std::vector<const StoredFrame*> all_frames();
 

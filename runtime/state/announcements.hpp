@@ -38,9 +38,14 @@ inline constinit Announcement<Call&, const ContextEnd&> context_ended;
 // has finished by then, so a listener must not proceed. Calls that cuguard refused are left out.
 inline constinit Announcement<Call&, CUresult> call_failed;
 
-// One line of the driver's log, on the thread and inside the call that it is about. A listener must
-// not call CUDA. Lines about cuguard's own calls are left out.
-inline constinit Announcement<std::string_view> driver_logged;
+// From the driver's log, on the thread and inside the call that fails, which may have no hook. A
+// listener must not call CUDA. cuguard's own calls are left out.
+struct LoggedFailure {
+  std::string_view call;  // "cuMemAlloc"
+  CUresult error;
+  std::string_view error_name;
+};
+inline constinit Announcement<const LoggedFailure&> driver_logged_failure;
 
 // The driver has called a user object's destructor, which is about to run. The object's address may
 // be another's by now, so this also gives the data that the driver got in cuUserObjectCreate.
@@ -58,6 +63,8 @@ inline constinit Announcement<const RiskyWork&> risky_work_queued;
 // At the first CUDA call, and after the host's exit handlers.
 inline constinit Announcement<> process_starting;
 inline constinit Announcement<> process_ending;
+// On Linux, on a thread that has called abort or failed an assert.
+inline constinit Announcement<> process_aborting;
 
 inline constinit Announcement<> tracking_stopping;
 

@@ -33,3 +33,5 @@ add_runtime_host(runtime-host-shared runtime_host.cu CUDA::cudart)
 add_runtime_host(runtime-host-per-thread runtime_host.cu CUDA::cudart_static
                  --default-stream=per-thread)
 add_runtime_host(memory-host memory_host.cu CUDA::cudart_static)
+add_runtime_host(fault-host-static fault_host.cu CUDA::cudart_static)
+add_runtime_host(fault-host-shared fault_host.cu CUDA::cudart)

@@ -18,6 +18,7 @@ C_HOOKS = {
     "quick_exit",
 }
 C_HOOKS |= {"__cxa_finalize", "__cxa_thread_atexit_impl"}
+C_HOOKS |= {"abort", "__assert_fail"}
 C_HOOKS |= {"setenv", "unsetenv", "putenv", "clearenv"}
 C_HOOKS |= {"cuguard_on_block_allocated", "cuguard_on_block_freed"}
 

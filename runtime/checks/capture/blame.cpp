@@ -108,18 +108,13 @@ void report_invalidation(Capture& capture, const CallSite& ended) {
   report(finding);
 }
 
-// "Returning 900 (CUDA_ERROR_STREAM_CAPTURE_UNSUPPORTED) from cuMemAlloc_v2"
-void read_driver_log(std::string_view text) {
+void note_logged_failure(const LoggedFailure& failure) {
   if (!slow_path::is_on(slow_path::capturing) || Call::in_driver() != nullptr) return;
-  const std::size_t error = text.find("(CUDA_ERROR_STREAM_CAPTURE_");
-  const std::size_t from = text.find(") from ", error);
-  if (from == text.npos || text.find("_INVALIDATED") != text.npos) return;
-  std::string_view name = text.substr(from + 7);
-  name = name.substr(0, name.find_first_of("_ "));
-  const Culprit culprit{
-      Evidence::failed,
-      fmt::format("{}, which failed with {}", name, text.substr(error + 1, from - error - 1)),
-      CallSite::now()};
+  if (!is_capture_error(failure.error) || failure.error == CUDA_ERROR_STREAM_CAPTURE_INVALIDATED)
+    return;
+  const Culprit culprit{Evidence::failed,
+                        fmt::format("{}, which failed with {}", failure.call, failure.error_name),
+                        CallSite::now()};
   const Locked<Captures> captures;
   for (const CapturePtr& capture : captures->all()) {
     if (capture->unhooked_failure.evidence == Evidence::none) capture->unhooked_failure = culprit;

@@ -2,6 +2,7 @@
 // succeeded, so each capture's status is read before and after a call.
 #pragma once
 
+#include "runtime/state/announcements.hpp"
 #include "runtime/state/captures.hpp"
 
 namespace cuguard::capture {
@@ -20,7 +21,7 @@ void accuse(Capture& capture, Culprit culprit);
 // Once for each capture, and only if it has a culprit. `ended` may be empty.
 void report_invalidation(Capture& capture, const CallSite& ended);
 
-// Lets the driver name a failing call that has no hook. It listens to driver_logged.
-void read_driver_log(std::string_view text);
+// Lets the driver name a failing call that has no hook.
+void note_logged_failure(const LoggedFailure& failure);
 
 }  // namespace cuguard::capture

@@ -4,7 +4,6 @@
 #include "runtime/checks/capture/blame.hpp"
 #include "runtime/checks/capture/parts.hpp"
 #include "runtime/state/announcements.hpp"
-#include "runtime/state/driver_log.hpp"
 
 namespace cuguard::capture {
 namespace {
@@ -100,12 +99,10 @@ CUresult watch_for_invalidation(Call& call) {
   return result;
 }
 
-void prepare_for_capture(Call&) { listen_to_driver_log(); }
-
 }  // namespace
 
 void attend(const Steps& steps) {
-  driver_logged.subscribe(read_driver_log);
+  driver_logged_failure.subscribe(note_logged_failure);
   steps.when(slow_path::capture_failed_unseen_by_driver)
       .before<fail_in_failed_capture>(
           [](const EntryPoint& entry) { return takes_place_in_stream(entry.effect); });
@@ -113,7 +110,6 @@ void attend(const Steps& steps) {
       .before<cancel_nested_captures>(with_effect<Effect::sync_context>);
   steps.when(slow_path::capturing).around<watch_for_invalidation>(needs_watching);
   call_failed.subscribe(note_benign_failure);
-  steps.before<prepare_for_capture>(with_effect<Effect::begin_capture>);
   attend_to_closing(steps);
   attend_to_cleanup(steps);
   attend_to_hierarchy(steps);

@@ -19,8 +19,8 @@ using os::FaultVerdict;
 constexpr unsigned most_unexplained_faults = 100;
 
 std::string describe(const Launch& launch) {
-  const char* name = launch.kernel != nullptr ? driver::kernel_name(launch.kernel) : nullptr;
-  return name != nullptr ? "kernel " + os::demangle(name) : launch.call;
+  const std::string name = mangled(launch.kernel);
+  return name.empty() ? launch.call : "kernel " + os::demangle(name.c_str());
 }
 
 std::string describe(const os::Fault& fault, const Allocation& allocation) {

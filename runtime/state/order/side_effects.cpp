@@ -37,13 +37,8 @@ CUresult wait_unless_pooled(Call& call, CUdeviceptr address) {
   return pool != nullptr ? call.proceed() : wait_for_everything(call);
 }
 
-struct LaunchBlocking {
-  const char* value = os::environment_variable("CUDA_LAUNCH_BLOCKING");
-  bool is_on = value != nullptr && std::strtol(value, nullptr, 10) != 0;
-};
-
 void finish_if_launches_block(Call& call) {
-  if (process_state<LaunchBlocking>().is_on) [[unlikely]]
+  if (launches_block()) [[unlikely]]
     finish_stream(call);
 }
 
@@ -93,6 +88,14 @@ void finish_everything_if_foreign(Call& call) {
 }
 
 }  // namespace
+
+bool launches_block() {
+  struct LaunchBlocking {
+    const char* value = os::environment_variable("CUDA_LAUNCH_BLOCKING");
+    bool is_on = value != nullptr && std::strtol(value, nullptr, 10) != 0;
+  };
+  return process_state<LaunchBlocking>().is_on;
+}
 
 void track_side_effects(const Steps& steps) {
   using enum Effect;

@@ -7,13 +7,14 @@
 #include <map>
 
 #include "runtime/driver/call.hpp"
+#include "runtime/state/kernel_names.hpp"
 #include "runtime/state/order/stream_order.hpp"
 
 namespace cuguard {
 
 struct Launch {
   const char* call = "";
-  CUfunction kernel = nullptr;
+  KernelName kernel = 0;
   CallSite site;
 };
 

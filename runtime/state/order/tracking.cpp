@@ -32,6 +32,9 @@ Point add_work(Call& call, CUstream stream, Work work) {
   const CallSite& site = call.site();
   auto* graph = call.first<CUgraphExec>(Role::executable);
   const auto* config = call.first<const CUlaunchConfig*>(Role::launch_config);
+  const KernelName kernel = slow_path::is_on(slow_path::limited_device)
+                                ? name_of_loaded(call.first<CUfunction>(Role::function))
+                                : 0;
   Point point;
   with_timeline(stream, [&](DeviceModel& model, Timeline& timeline) {
     if (graph != nullptr) point = begin_graph_launch(model, timeline, graph);
@@ -40,8 +43,7 @@ Point add_work(Call& call, CUstream stream, Work work) {
     timeline.last_work = timeline.tail_number = model.timelines.add_operation(timeline);
     timeline.last_work_site = site;
     if (work == Work::device && timeline.on_limited_device) {
-      model.timelines.mark_as_device_work(
-          timeline, {call.entry.name, call.first<CUfunction>(Role::function), site});
+      model.timelines.mark_as_device_work(timeline, {call.entry.name, kernel, site});
     }
     if (!point) {
       point = {timeline.id, timeline.issued};
@@ -151,13 +153,6 @@ void forget_event(Call&, CUevent event) {
   model->foreign_events.erase(event);
 }
 
-// The kernels that were launched can no longer be asked for their names.
-void forget_kernels(Call&) {
-  Locked<DeviceModel>()->timelines.for_each_unproven([](Timeline& timeline) {
-    for (Timeline::Batch& batch : timeline.batches) batch.launch.kernel = nullptr;
-  });
-}
-
 void forget_context(Call&, const ContextEnd& end) {
   if (slow_path::is_on(slow_path::ordering_streams)) ChangingModel()->remove_context(end.context);
 }
@@ -198,7 +193,6 @@ void track_stream_order(const Steps& all_steps) {
       with_effect<sync_stream, query_stream, sync_event, query_event, sync_context>);
   steps.before<note_stream_destroyed, cuStreamDestroy, cuStreamDestroy_v2>();
   steps.before<forget_event, cuEventDestroy, cuEventDestroy_v2>();
-  steps.before<forget_kernels, cuModuleUnload, cuLibraryUnload>();
   track_host_functions(steps);
   track_graph_events(steps);
   context_ended.subscribe(forget_context);

@@ -5,6 +5,8 @@ using namespace scenarios;
 
 namespace {
 
+const Report device_fault{"device-fault", {"add_one"}};
+
 void fail_context() {
   CUstream stream = make_stream();
   add_one(stream, nullptr);
@@ -54,8 +56,9 @@ SCENARIOS {
       {"MPS_CLIENT_TERMINATED", CUDA_ERROR_MPS_CLIENT_TERMINATED},
       {"EXTERNAL_DEVICE", CUDA_ERROR_EXTERNAL_DEVICE}};
   for (const auto& sticky : sticky_errors) {
-    Scenario("sync/sticky-error-shows-in-an-events-destroy/" + sticky.first)
-        .needs(fake_driver)
+    Scenario scenario("sync/sticky-error-shows-in-an-events-destroy/" + sticky.first);
+    if (sticky.second == CUDA_ERROR_CONTAINED) scenario.reports({"device-fault", {"no launch"}});
+    scenario.needs(fake_driver)
         .set("FAKE_CUDA_FAIL",
              "cuStreamIsCapturing:1+:" + sticky.first + ",cuEventDestroy:1+:" + sticky.first)
         .runs([error = sticky.second] { EXPECT(cuEventDestroy(make_event()), error); });
@@ -71,28 +74,36 @@ SCENARIOS {
       return event;
     };
 
-    Scenario("sync/failed-context-shows-in-every-destroy" + after).needs(fake_driver).runs([=] {
-      CUstream stream = make_stream();
-      CUevent event = event_and_failure();
-      EXPECT(cuEventDestroy(event), CUDA_ERROR_ILLEGAL_ADDRESS);
-      EXPECT(cuEventDestroy(event), CUDA_ERROR_ILLEGAL_ADDRESS);
-      EXPECT(cuStreamDestroy(stream), CUDA_ERROR_ILLEGAL_ADDRESS);
-    });
-
-    Scenario("sync/event-that-could-not-be-destroyed-dies-with-its-context" + after)
+    Scenario("sync/failed-context-shows-in-every-destroy" + after)
         .needs(fake_driver)
-        .bare(Ending::crashes)
-        .reports({"double-destroy", {"with its context"}, {"created"}})
-        .runs_with_twin([=](bool mistaken) {
+        .reports(device_fault)
+        .runs([=] {
+          CUstream stream = make_stream();
           CUevent event = event_and_failure();
           EXPECT(cuEventDestroy(event), CUDA_ERROR_ILLEGAL_ADDRESS);
-          CHECK(cuDevicePrimaryCtxReset(0));
-          if (mistaken) EXPECT(cuEventDestroy(event), CUDA_ERROR_INVALID_HANDLE);
+          EXPECT(cuEventDestroy(event), CUDA_ERROR_ILLEGAL_ADDRESS);
+          EXPECT(cuStreamDestroy(stream), CUDA_ERROR_ILLEGAL_ADDRESS);
         });
+
+    for (const bool mistaken : {true, false}) {
+      Scenario scenario("sync/event-that-could-not-be-destroyed-dies-with-its-context" + after +
+                        (mistaken ? "/destroyed-again" : "/left-alone"));
+      if (mistaken) {
+        scenario.bare(Ending::crashes)
+            .reports({"double-destroy", {"with its context"}, {"created"}});
+      }
+      scenario.needs(fake_driver).reports(device_fault).runs([=] {
+        CUevent event = event_and_failure();
+        EXPECT(cuEventDestroy(event), CUDA_ERROR_ILLEGAL_ADDRESS);
+        CHECK(cuDevicePrimaryCtxReset(0));
+        if (mistaken) EXPECT(cuEventDestroy(event), CUDA_ERROR_INVALID_HANDLE);
+      });
+    }
 
     Scenario("sync/failed-context-spares-events-of-another" + after)
         .needs(fake_driver)
         .set("FAKE_CUDA_DEVICES", "2")
+        .reports(device_fault)
         .runs([=] {
           CUevent event = make_event();
           use_device(1);
@@ -106,6 +117,7 @@ SCENARIOS {
       .on(Device::limited)
       .sync_mode(3)
       .bare(Ending::unspecified)
+      .reports(device_fault)
       .runs([] {
         CUstream stream = make_stream();
         const HeldWork work(stream, nullptr);

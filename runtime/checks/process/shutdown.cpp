@@ -1,0 +1,70 @@
+// The driver shuts down in an exit handler that cuInit registers, so before the destructors of
+// older statics. Many programs ignore the error that those get, and are none the worse.
+#include "runtime/checks/process/parts.hpp"
+
+#include <fmt/core.h>
+
+#include "runtime/base/settings.hpp"
+#include "runtime/state/announcements.hpp"
+
+namespace cuguard::process {
+namespace {
+
+constinit thread_local FailedCall last_late_call;
+// Kept apart because the CUDA runtime itself makes these too late, in every program.
+constinit thread_local FailedCall last_late_release;
+
+bool is_runtime_teardown(const EntryPoint& entry) {
+  const std::string_view name = entry.name;
+  return name == "cuLibraryUnload" || name == "cuModuleUnload" ||
+         name == "cuDevicePrimaryCtxRelease";
+}
+
+// "Cache::~Cache"
+std::optional<std::string> destructor_in(const CallSite& site) {
+  const auto name = find_function(site, SIZE_MAX, [](std::string_view function) {
+    return function.find('~') != function.npos && !function.starts_with("cudart::");
+  });
+  return name ? std::optional(name->substr(0, name->find('(', name->find('~')))) : std::nullopt;
+}
+
+// False if it was the runtime's own teardown.
+bool report_late_call(const FailedCall& call, bool aborts) {
+  const std::optional<std::string> destructor = destructor_in(call.site);
+  if (!destructor && &call == &last_late_release) return false;
+  const std::string name = runtime_function(call.site).value_or(call.name);
+  report({Check::call_after_shutdown,
+          destructor ? fmt::format("{} called {} after CUDA had shut down", *destructor, name)
+                     : fmt::format("{} was called after CUDA had shut down", name),
+          aborts ? "the call failed with CUDA_ERROR_DEINITIALIZED, and the process aborts"
+                 : "the call failed with CUDA_ERROR_DEINITIALIZED",
+          {{"called", call.site}},
+          aborts ? Severity::error : Severity::note});
+  return true;
+}
+
+void notice_late_call(Call& call, CUresult result) {
+  if (result != CUDA_ERROR_DEINITIALIZED) return;
+  const bool is_release = is_runtime_teardown(call.entry);
+  if (!is_release) last_late_release = {};
+  FailedCall& kept = is_release ? last_late_release : last_late_call;
+  kept = {call.entry.name, CallSite::now()};
+  if (settings().print_level == Severity::note) report_late_call(kept, false);
+}
+
+void explain_abort_at_exit() {
+  for (FailedCall* call : {&last_late_release, &last_late_call}) {
+    if (!call->is_recent() || !report_late_call(*call, true)) continue;
+    last_late_release = last_late_call = {};
+    return print_summary();
+  }
+}
+
+}  // namespace
+
+void attend_to_shutdown() {
+  call_failed.subscribe(notice_late_call);
+  process_aborting.subscribe(explain_abort_at_exit);
+}
+
+}  // namespace cuguard::process
