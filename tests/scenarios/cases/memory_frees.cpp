@@ -147,11 +147,24 @@ SCENARIOS {
   });
 
   Scenario("memory/compares-addresses/protect").runs([] { replay_only_where_addresses_match(); });
-  Scenario("memory/compares-addresses/report")
+  Scenario("memory/compares-addresses/report").set("CUGUARD_ON_FINDING", "report").runs([] {
+    REQUIRE(replay_only_where_addresses_match() == 3);
+  });
+
+  // The first free is harmless, since the address comes back. The second is not.
+  Scenario("memory/report-refuses-nothing")
       .set("CUGUARD_ON_FINDING", "report")
-      .set("CUGUARD_PRINT_LEVEL", "note")
-      .reports({.check = "graph-uses-freed", .severity = "note", .or_more = true})
-      .runs([] { REQUIRE(replay_only_where_addresses_match() == 3); });
+      .reports({"graph-uses-freed", {}, {"launched", "freed", "captured as *"}, "error"})
+      .runs([] {
+        const Buffer buffer, keeps_the_page_mapped;
+        CUgraphExec executable = into_executable(capture_graph(write_by_set, buffer.address));
+        CHECK(buffer.release());
+        const Buffer successor;
+        REQUIRE(successor.address == buffer.address);
+        CHECK(replay(executable));
+        CHECK(successor.release());
+        CHECK(replay(executable));
+      });
 
   Scenario("memory/off").set("CUGUARD_MEMORY_CHECK", "off").runs([] {
     replay_into_a_newcomer(write_by_set);

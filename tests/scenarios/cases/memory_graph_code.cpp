@@ -1,4 +1,4 @@
-// A graph outlives code or an event that it names. Each twin ends another one, which it does not.
+// A graph outlives code, an event or an array that it names. Each twin ends one that it does not.
 #include "tests/scenarios/harness/scenario.hpp"
 #include "tests/scenarios/host/buffers.hpp"
 
@@ -84,9 +84,10 @@ SCENARIOS {
         });
   }
 
+  // The bare driver reads the freed function, and then crashes or returns an error.
   for (const bool clones : {false, true}) {
     Scenario(std::string("memory/graph/unloaded/before-") + (clones ? "a-clone" : "instantiation"))
-        .bare(Ending::crashes)
+        .bare(Ending::unspecified)
         .reports(unloaded_code(clones ? "cloned" : "instantiated"))
         .runs_with_twin([clones](bool mistaken) {
           const LoadedCode named(false), other(false);
@@ -112,6 +113,26 @@ SCENARIOS {
         (mistaken ? newer : older).unload();
         EXPECT(replay(executable), refused_if(mistaken));
         REQUIRE(is_untouched(sum.address) == mistaken);
+      });
+
+  Scenario("memory/graph/destroyed-array")
+      .bare(Ending::crashes)
+      .reports({"graph-uses-freed",
+                {"launched", "array #2, which it names, was destroyed"},
+                {"launched", "destroyed", "captured as *"},
+                "error"})
+      .runs_with_twin([](bool mistaken) {
+        const CUDA_ARRAY_DESCRIPTOR row{256, 0, CU_AD_FORMAT_SIGNED_INT32, 1};
+        CUarray other = nullptr, named = nullptr;
+        CHECK(cuArrayCreate(&other, &row));
+        CHECK(cuArrayCreate(&named, &row));
+        const Buffer from(Memory::pinned);
+        CUgraphExec executable = into_executable(capture_graph([&](CUstream stream) {
+          return cuMemcpyHtoAAsync(named, 0, from.on_host(), from.bytes, stream);
+        }));
+        CHECK(replay(executable));
+        CHECK(cuArrayDestroy(mistaken ? named : other));
+        EXPECT(replay(executable), refused_if(mistaken));
       });
 
   const struct {

@@ -91,6 +91,28 @@ SCENARIOS {
         });
   }
 
+  Scenario("memory/graph/reissued/pool-after-many-allocations")
+      .bare(Ending::fails, "is_untouched")
+      .reports(refused_replay("4 MiB", "freed"))
+      .runs([] {
+        const Buffer buffer(Memory::pool, large_bytes);
+        CUgraphExec executable = into_executable(capture_graph(write_by_set, buffer.address));
+        CHECK(buffer.release());
+        for (int i = 0; i < 200; ++i) CHECK(Buffer(Memory::pool, large_bytes).release());
+        require_refused_replay(executable, Buffer(Memory::pool, large_bytes).address);
+      });
+
+  Scenario("memory/graph/reissued/plain-memory-freed-in-stream-order")
+      .bare(Ending::fails, "is_untouched")
+      .reports(refused_replay("4 MiB", "freed"))
+      .runs([] {
+        const Buffer buffer(Memory::device, large_bytes);
+        CUgraphExec executable = into_executable(capture_graph(write_by_set, buffer.address));
+        CHECK(cuMemFreeAsync(buffer.address, CU_STREAM_PER_THREAD));
+        CHECK(cuStreamSynchronize(CU_STREAM_PER_THREAD));
+        require_refused_replay(executable, Buffer(Memory::device, large_bytes).address);
+      });
+
   Scenario("memory/graph/gone/emulated-managed")
       .on(Device::emulated)
       .reports(refused_replay("4 MiB", "freed"))
@@ -129,6 +151,25 @@ SCENARIOS {
         write_int(buffer.address, 0);
         CHECK(replay(executable));
         REQUIRE(read_int(buffer.address) == 1);
+      });
+
+  // As when an allocator gives back the end of a segment that grows by mappings.
+  Scenario("memory/graph/gone/second-of-two-mappings")
+      .bare(Ending::fails, "cuStreamSynchronize")
+      .reports(refused_replay("4 MiB", "unmapped"))
+      .runs([] {
+        Buffer half(Memory::mapped, 2 * large_bytes);
+        const CUdeviceptr whole = half.address;
+        CHECK(half.release());
+        half.bytes = large_bytes;
+        half.map();
+        half.address += large_bytes;
+        half.map();
+        CUgraphExec executable = into_executable(capture_graph(
+            [=](CUstream stream) { return cuMemsetD8Async(whole, 1, 2 * large_bytes, stream); }));
+        CHECK(replay(executable));
+        CHECK(half.release());
+        EXPECT(replay(executable), CUDA_ERROR_INVALID_VALUE);
       });
 
   const Stack source = "captured as a buffer of cuMemcpyHtoDAsync";

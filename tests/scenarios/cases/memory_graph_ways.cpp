@@ -277,12 +277,13 @@ SCENARIOS {
       .runs_with_twin([](bool mistaken) {
         const Buffer buffer(Memory::pool), replacement(Memory::pool);
         CUgraph graph = make_graph();
-        CUgraphNode node = add_set_on(graph, buffer.address);
+        CUgraphNode node = add_copy_on(graph, buffer.address);
         CHECK(buffer.release());
         const Buffer newcomer(Memory::pool);
         CUgraphExec executable = instantiate(graph);
         if (!mistaken) {
-          CHECK(cuGraphExecNodeSetParams(executable, node, typed_set_on(replacement.address)));
+          CHECK(cuGraphExecMemcpyNodeSetParams(executable, node, copy_on(replacement.address),
+                                               current_context()));
         }
         const CUresult launched = replay(executable);
         REQUIRE(is_untouched(newcomer.address));
