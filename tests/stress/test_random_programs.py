@@ -67,8 +67,9 @@ def by_seed(result):
         ({"CUGUARD_LEAK_CHECK": 1}, 1),
         ({"CUGUARD_NUM_CALLERS": 0, "CUGUARD_ON_FINDING": "abort"}, 0.2),
         ({SYNC_MODE: 3, "CUGUARD_EMULATE_LIMITED_MANAGED": 1}, 0.2),
+        ({"CUGUARD_MEMORY_CHECK": "full"}, 0.2),
     ],
-    ids=["default", "leak-check", "no-stacks", "synchronizing"],
+    ids=["default", "leak-check", "no-stacks", "synchronizing", "full-memory-check"],
 )
 def test_legal_programs_cannot_tell(run_bare, run_guarded, programs, size, driver, settings, share):
     count = int(share * (size(1500, 100_000) if driver == "fake" else size(150, 5000)))
