@@ -199,7 +199,6 @@ SCENARIOS {
         });
   }
 
-  // The driver crashes even though the address has been reissued.
   for (const auto& [name, kind] :
        {std::pair{"device", Memory::device}, {"pinned", Memory::pinned}}) {
     Scenario(std::string("memory/graph/before-instantiation/") + name)
@@ -212,7 +211,6 @@ SCENARIOS {
           const Buffer named(kind, large_bytes), other(kind, large_bytes);
           CUgraph graph = capture_graph(write_by_copy, named.address);
           CHECK((mistaken ? named : other).release());
-          const Buffer newcomer(kind, large_bytes);
           CUgraphExec executable = nullptr;
           EXPECT(cuGraphInstantiateWithFlags(&executable, graph, 0), refused_if(mistaken));
         });
@@ -254,7 +252,7 @@ SCENARIOS {
                  {"freed", "grow_arena"},
                  {"captured as argument 1 of add_one", "capture_step"}},
                 "warning"})
-      .tolerates("device-fault")
+      .reports({"device-fault", {"executable graph #1"}, {{"freed", "grow_arena"}}, "error"})
       .runs_with_twin([](bool mistaken) {
         Buffer arena(Memory::device, large_bytes);
         CUgraphExec first = capture_step(arena);
