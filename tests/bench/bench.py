@@ -3,7 +3,7 @@
 Each table gives the bare time and what each tool adds to it, as a median ± half the distance
 between the quartiles. "no stacks" is cuguard with CUGUARD_NUM_CALLERS=0. The tools take turns,
 a few milliseconds each. What cuguard adds is the difference between hooked and direct calls in one
-process. Through the runtime API, in the part "memory", and for the other tools, it is the
+process. Through the runtime API, and for the other tools, it is the
 difference from a bare process.
 
 The exit status is 1 when a part could not be measured; a missed target does not change it.

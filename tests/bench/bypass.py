@@ -6,17 +6,22 @@ and without the hooks, does not.
 
 import ctypes
 import itertools
+import mmap
 import subprocess
 from contextlib import contextmanager
 from pathlib import Path
 
 
+def place_of(library):
+    """A handle points to a link_map, which begins with the base address and the path."""
+    base = ctypes.c_size_t.from_address(library._handle).value
+    return base, ctypes.c_char_p.from_address(library._handle + 8).value
+
+
 def functions_behind_hooks():
     """cuguard rewrites the driver's symbol table in memory, so this reads the one in its file."""
     driver = ctypes.CDLL("libcuda.so.1")
-    # A handle points to a link_map, which begins with the base address and the path.
-    base = ctypes.c_size_t.from_address(driver._handle).value
-    path = ctypes.c_char_p.from_address(driver._handle + 8).value
+    base, path = place_of(driver)
     listing = subprocess.check_output(["nm", "-D", "--defined-only", path], text=True)
     pairs = [
         (ctypes.cast(driver[name], ctypes.c_void_p).value, base + int(offset, 16))
@@ -47,6 +52,20 @@ class Bypass:
             for index, word in enumerate(words)
             if word in functions
         ]
+
+    def add_pytorch_allocator(self):
+        """Also swaps the import through which PyTorch's allocator tells of its blocks."""
+        name = "_ZN3c1027reportMemoryUsageToProfilerEPvlmmNS_6DeviceE"
+        base, path = place_of(ctypes.CDLL("libc10_cuda.so"))
+        listing = subprocess.check_output(["readelf", "-rW", path], text=True)
+        [slot] = [base + int(line.split()[0], 16) for line in listing.splitlines() if name in line]
+        page = ctypes.c_void_p(slot & -mmap.PAGESIZE)
+        ctypes.CDLL(None).mprotect(page, mmap.PAGESIZE, mmap.PROT_READ | mmap.PROT_WRITE)
+        words = (ctypes.c_uint64 * 1).from_address(slot)
+        function = ctypes.cast(ctypes.CDLL("libc10.so")[name], ctypes.c_void_p).value
+        if self:
+            self.slots.append((words, 0, words[0], function))
+        return self
 
     def __bool__(self):
         return bool(self.slots)

@@ -163,44 +163,30 @@ def handles(lab):
             yield added_at_most(name, table[row, million][DEFAULT], limit)
 
 
-def compare_processes(team, request, rounds, warm_ups=1):
-    """Workers are named (tool, copy). The spread is between one tool's processes."""
-    turns = team.take_turns(request, rounds, warm_ups)
-    medians = {}
-    for name in team.workers:
-        medians.setdefault(name[0], []).append(Figure([turn[name][0] for turn in turns]).median)
-    bare = Figure(medians[BARE]).median
-    return {
-        tool: Sample(Figure(own), Figure([median - bare for median in own]))
-        for tool, own in medians.items()
-    }
-
-
 def memory(lab):
     full = "full"
     tools = {tool: lab.tools[tool] for tool in (BARE, DEFAULT)}
     tools[full] = lab.cuguard(CUGUARD_MEMORY_CHECK=full)
-    # Two processes differ by their layout in memory alone, so each tool has several.
-    copies = {(name, copy): tool for copy in range(3) for name, tool in tools.items()}
-    operation, rounds = "time allocating-operation 64 1 0 0", 2 * lab.rounds
-    with lab.team("memory", copies) as team:
-        # In this order: the first replay makes the graph that stays alive.
-        alone = compare_processes(team, operation, rounds)
-        short = compare_processes(team, "time replay-10 64 1 0 0", rounds)
-        beside = compare_processes(team, operation, rounds)
-        long = compare_processes(team, "time replay-10000 1 1 0 0", lab.rounds // 2 + 1)
-        first = team.only(*((tool, 0) for tool in tools))
-        grown = {size: growth(first, f"once keep-500-of-{size}") for size in (10, 100)}
-        capture = compare_processes(team, "once capture-10000", 3, warm_ups=0)
-    operations = {"operation that allocates": alone, "the same beside a live graph": beside}
-    replays = {"replay of 10 kernels": short, "replay of 10,000 kernels": long}
+    captured = "10,000 kernels captured, instantiated and destroyed"
+    with lab.team("memory", tools) as team:
+        operations = {
+            "operation in place": team.time("in-place-operation", rounds=6 * lab.rounds),
+            "operation that allocates": team.time("allocating-operation", rounds=6 * lab.rounds),
+        }
+        replays = {
+            "replay of 10 kernels": team.time("replay-10", rounds=4 * lab.rounds),
+            "replay of 10,000 kernels": team.time(
+                "replay-10000", batch=1, rounds=lab.rounds // 2 + 1
+            ),
+        }
+        grown = {size: growth(team, f"once keep-500-of-{size}") for size in (10, 100)}
+        capture = team.time("capture-10000", batch=1, rounds=5, warm_ups=0)
     print_table("memory checks, PyTorch, ns", operations | replays)
-    captured = "10,000 kernels captured and instantiated"
     print_table("memory checks, PyTorch, µs", {captured: capture}, scale=1000)
     each = {
         f"{size} kernels on 10 tensors": {
-            tool: Sample(Figure([own / 500]), Figure([(own - sizes[BARE, 0]) / 500]))
-            for (tool, _), own in sizes.items()
+            tool: Sample(Figure([own / 500]), Figure([(own - sizes[BARE]) / 500]))
+            for tool, own in sizes.items()
         }
         for size, sizes in grown.items()
     }
@@ -211,8 +197,14 @@ def memory(lab):
     for label, samples in operations.items():
         yield percent_slower(f"full memory checks, {label}", samples, 5, full)
     yield percent_slower(captured, capture, 5)
-    few, many = (samples[DEFAULT].added.median for samples in each.values())
-    yield Target("a graph of 100 kernels adds at most twice what 10 add", many, 2 * few, "bytes")
+    # The driver's own memory for a graph varies by more than cuguard adds.
+    *_, many = each.values()
+    yield Target(
+        "a live graph of 100 kernels adds",
+        many[DEFAULT].added.median,
+        many[BARE].cost.median / 50,
+        "bytes",
+    )
 
 
 def graphs(lab):

@@ -71,7 +71,6 @@ def torch_rows():
 
 
 def memory_rows():
-    """No Bypass: PyTorch's allocator reaches cuguard by a symbol, which cannot be swapped."""
     import torch
 
     torch.cuda.set_stream(torch.cuda.Stream())
@@ -89,15 +88,17 @@ def memory_rows():
         return graph
 
     live_graph = functools.cache(capture)
+    live_graph(10), live_graph(10_000)  # made while cuguard is in
     rows = {
+        "in-place-operation": lambda: values.add_(1),
         "allocating-operation": lambda: values + 1,
         "replay-10": lambda: live_graph(10).replay(),
         "replay-10000": lambda: live_graph(10_000).replay(),
-        "capture-10000": lambda: kept.append(capture(10_000, torch.add)),
+        "capture-10000": lambda: capture(10_000, torch.add),
         "keep-500-of-10": lambda: kept.extend(capture(10) for _ in range(500)),
         "keep-500-of-100": lambda: kept.extend(capture(100) for _ in range(500)),
     }
-    return rows, torch.cuda.synchronize, None
+    return rows, torch.cuda.synchronize, Bypass("libcudart").add_pytorch_allocator()
 
 
 def time_once(row):

@@ -35,6 +35,10 @@ ResourcePtr Blocks::remove(std::uintptr_t begin) {
     slot.range = {};
     return nullptr;
   }
+  return remove_sorted(begin);
+}
+
+[[gnu::noinline]] ResourcePtr Blocks::remove_sorted(std::uintptr_t begin) {
   ResourcePtr resource;
   sorted_.erase_if({begin, begin + 1}, [&](os::AddressRange range, Sorted& block) {
     if (range.begin == begin) resource = std::move(block.resource);
@@ -48,9 +52,18 @@ void Blocks::remove_all_in(os::AddressRange range) {
   sorted_.erase_if(range, [](auto&&...) { return true; });
 }
 
-ResourcePtr Blocks::find(std::uintptr_t address) {
+RangeMap<Blocks::Sorted>::Entry* Blocks::find_sorted(std::uintptr_t address) {
+  if (auto* found = sorted_.find(address)) return found;
   sort_all_in();
-  auto* found = sorted_.find(address);
+  return sorted_.find(address);
+}
+
+bool Blocks::holds(std::uintptr_t address) {
+  return slot_of(address).range.contains(address) || find_sorted(address) != nullptr;
+}
+
+ResourcePtr Blocks::find(std::uintptr_t address) {
+  auto* found = find_sorted(address);
   if (found == nullptr) return nullptr;
   auto& [end, resource] = found->value;
   if (resource == nullptr) resource = make_resource(Resource::Type::block, {found->begin, end});

@@ -18,6 +18,7 @@ class Blocks {
   ResourcePtr remove(std::uintptr_t begin);
   void remove_all_in(os::AddressRange range);
 
+  bool holds(std::uintptr_t address);
   // The block that holds `address`, or null.
   ResourcePtr find(std::uintptr_t address);
 
@@ -27,16 +28,19 @@ class Blocks {
     bool is_listed = false;
   };
 
-  Slot& slot_of(std::uintptr_t begin);
-  void sort_in(Slot& slot);
-  void sort_all_in();
-
-  std::array<Slot, 1 << 13> unsorted_{};
-  std::vector<Slot*> listed_;  // every slot in use, and perhaps more
   struct Sorted {
     std::uintptr_t end;
     ResourcePtr resource;
   };
+
+  Slot& slot_of(std::uintptr_t begin);
+  void sort_in(Slot& slot);
+  void sort_all_in();
+  ResourcePtr remove_sorted(std::uintptr_t begin);
+  RangeMap<Sorted>::Entry* find_sorted(std::uintptr_t address);
+
+  std::array<Slot, 1 << 13> unsorted_{};
+  std::vector<Slot*> listed_;  // every slot in use, and perhaps more
   RangeMap<Sorted> sorted_;
 };
 

@@ -39,7 +39,7 @@ Extent& Extents::add_allocation(const ResourcePtr& allocation) {
   return insert({.range = allocation->range, .allocation = allocation});
 }
 
-void Extents::add_block(os::AddressRange range) {
+[[gnu::noinline]] void Extents::add_block(os::AddressRange range) {
   Extent* extent = find(range.begin);
   if (extent == nullptr || extent->type != Extent::Type::freed_block ||
       extent->range.begin != range.begin || extent->range.end != range.end) {
@@ -70,7 +70,7 @@ void Extents::add_block(os::AddressRange range) {
   insert(std::move(block));
 }
 
-void Extents::free_block(Extent& block, const CallSite& freed) {
+[[gnu::noinline]] void Extents::free_block(Extent& block, const CallSite& freed) {
   block.type = Extent::Type::freed_block;
   block.freed = freed;
   if (block.accesses.empty()) return;

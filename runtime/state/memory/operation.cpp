@@ -52,12 +52,13 @@ bool OperationBuilder::name_in(Memory& memory, os::AddressRange range, const Arg
   const ResourcePtr& allocation = memory.allocation_at(address);
   if (allocation == nullptr) return true;
   if (!allocation->is_live()) return false;
-  const ResourcePtr block = memory.blocks.find(address);
-  allocation->has_blocks |= block != nullptr;
-  if (block == nullptr && allocation->has_blocks && word != nullptr)
-    return allocation->is_graph_pool;
-  if (block != nullptr && !allocation->is_graph_pool) {
-    operation_->uses.push_back({Name(block), address, word});
+  if (allocation->is_graph_pool) {
+    if (word != nullptr && !memory.blocks.holds(address)) return true;
+  } else if (ResourcePtr block = memory.blocks.find(address)) {
+    allocation->has_blocks = true;
+    operation_->uses.push_back({Name(std::move(block)), address, word});
+  } else if (allocation->has_blocks && word != nullptr) {
+    return false;
   }
   operation_->uses.push_back({Name(allocation), address, word});
   // A range may run on through further mappings.

@@ -16,7 +16,6 @@ void follow(auto change) try {
   const Flags flags = of_process.load(std::memory_order_acquire);
   if ((flags & (checking_memory | tracking_stopped)) != checking_memory || thread_holds_lock())
     return;
-  const os::KeepLastError keep;
   change();
 } catch (const std::bad_alloc&) {
   stop_tracking("memory ran out");
@@ -53,7 +52,7 @@ Extent* live_extent_at(Memory& memory, std::uintptr_t begin) {
 
 }  // namespace
 
-void note_block_allocated(Pool pool, std::uintptr_t begin, std::size_t size) {
+[[gnu::flatten]] void note_block_allocated(Pool pool, std::uintptr_t begin, std::size_t size) {
   if (begin == 0 || begin + size <= begin) return;
   follow([&] {
     const os::AddressRange block{begin, begin + size};
@@ -66,7 +65,7 @@ void note_block_allocated(Pool pool, std::uintptr_t begin, std::size_t size) {
 }
 
 // A stack costs more than all the rest, so it is taken only if a report may need it.
-void note_block_freed(std::uintptr_t begin, const os::Frame& caller) {
+[[gnu::flatten]] void note_block_freed(std::uintptr_t begin, const os::Frame& caller) {
   follow([&] {
     ResourcePtr block;
     {
