@@ -31,14 +31,6 @@ std::optional<unsigned> memory_type(std::uintptr_t address) {
   return result == CUDA_SUCCESS ? std::optional(type) : std::nullopt;
 }
 
-const char* kernel_name(CUfunction kernel) {
-  const char* name = nullptr;
-  const bool is_named =
-      DRIVER(cuFuncGetName)(&name, kernel) == CUDA_SUCCESS ||
-      DRIVER(cuKernelGetName)(&name, reinterpret_cast<CUkernel>(kernel)) == CUDA_SUCCESS;
-  return is_named ? name : nullptr;
-}
-
 CUgraph captured_graph(CUstream stream) {
   CUstreamCaptureStatus status{};
   CUgraph graph = nullptr;

@@ -57,10 +57,6 @@ std::optional<std::vector<CUgraphNode>> nodes_of(CUgraph graph);
 // A CUmemorytype, or zero for pageable memory.
 std::optional<unsigned> memory_type(std::uintptr_t address);
 
-// Mangled, and valid while the kernel's code is loaded. It takes a CUkernel too. Null when the
-// driver will not say.
-const char* kernel_name(CUfunction kernel);
-
 // The graph that a stream is being captured into, or null.
 CUgraph captured_graph(CUstream stream);
 

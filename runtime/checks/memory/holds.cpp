@@ -27,6 +27,7 @@ bool is_small(const Resource& allocation) { return allocation.size() <= largest_
 struct Hold {
   ResourcePtr allocation;
   bool is_reservation = false;
+  StreamKey freed_in = 0;  // for a free in stream order, which earlier work there may still precede
   std::uint64_t recent_until = 0;  // a count of frees
 
   std::size_t size() const {
@@ -46,10 +47,13 @@ struct Holds {
   }
 };
 
-void release(const Hold& hold) {
+// In the order of `stream`, unless that is null.
+void release(const Hold& hold, CUstream stream = nullptr) {
   const CUdeviceptr address = hold.allocation->range.begin;
   if (hold.is_reservation) {
     DRIVER(cuMemAddressFree)(address, hold.size());
+  } else if (stream != nullptr) {
+    DRIVER(cuMemFreeAsync)(address, stream);
   } else if (hold.allocation->type == Type::pinned) {
     DRIVER(cuMemFreeHost)(reinterpret_cast<void*>(address));
   } else {
@@ -58,7 +62,8 @@ void release(const Hold& hold) {
 }
 
 // Ends the holds that `selects`, until it has passed over `most`. Returns whether it ended any.
-bool end_holds(std::size_t most, absl::FunctionRef<bool(const Holds&, const Hold&)> selects) {
+bool end_holds(std::size_t most, absl::FunctionRef<bool(const Holds&, const Hold&)> selects,
+               CUstream stream = nullptr) {
   std::list<Hold> ended;
   {
     const Locked<Holds> holds;
@@ -76,22 +81,28 @@ bool end_holds(std::size_t most, absl::FunctionRef<bool(const Holds&, const Hold
   }
   if (ended.empty()) return false;
   const driver::RelaxedCaptureMode relaxed;
-  for (const Hold& hold : ended) release(hold);
+  for (const Hold& hold : ended) release(hold, stream);
   return true;
 }
 
-// Freeing held memory waits for its context's work, so it is done just before a free of the host's
-// that waits for the same. Memory that no graph names makes room for memory that one does.
-void end_needless_holds(const Hold& next) {
+// Held memory is freed just before a free of the host's, and in the same way: so it adds no wait,
+// and follows its own last use. Memory that no graph names makes room for memory that one does.
+void end_needless_holds(const Hold& next, CUstream stream) {
   constexpr std::size_t most_for_each_free = 8;
-  const bool lacks_room = !Locked<Holds>()->has_room_for(next);
-  end_holds(lacks_room && next.allocation->names != 0 ? SIZE_MAX : most_for_each_free,
-            [&](const Holds& holds, const Hold& hold) {
-              if (hold.allocation->names != 0) return false;
-              if (hold.is_reservation) return holds.frees >= hold.recent_until;
-              return hold.allocation->context == next.allocation->context &&
-                     (holds.frees >= hold.recent_until || !holds.has_room_for(next));
-            });
+  if (!slow_path::is_on(slow_path::holding_memory) || slow_path::is_on(slow_path::capturing))
+    return;
+  const auto is_needless = [&](const Holds& holds, const Hold& hold) {
+    const Resource& kept = *hold.allocation;
+    if (kept.names != 0) return false;
+    if (hold.is_reservation) return holds.frees >= hold.recent_until;
+    const bool can_free =
+        stream == nullptr ||
+        (kept.type == Type::device && (hold.freed_in == 0 || hold.freed_in == next.freed_in));
+    return can_free && kept.context == next.allocation->context &&
+           (holds.frees >= hold.recent_until || !holds.has_room_for(next));
+  };
+  const bool needs_room = next.allocation->names != 0 && !Locked<Holds>()->has_room_for(next);
+  end_holds(needs_room ? SIZE_MAX : most_for_each_free, is_needless, stream);
 }
 
 void add_hold(Hold hold) {
@@ -117,8 +128,9 @@ std::uintptr_t allocate_decoy(const Resource& allocation) {
 }
 
 // The host's call frees a decoy, and so waits and fails exactly as it would have.
-CUresult hold(Call& call, const ResourcePtr& allocation) {
-  const bool has_room = Locked<Holds>()->has_room_for({allocation});
+CUresult hold(Call& call, const Hold& wanted) {
+  const ResourcePtr& allocation = wanted.allocation;
+  const bool has_room = Locked<Holds>()->has_room_for(wanted);
   const std::optional<Context> context = find_context(allocation->context);
   // A green context's memory ends with another context, so its end could be missed.
   const bool can_hold = has_room && context && context->type != Context::Type::green;
@@ -128,7 +140,7 @@ CUresult hold(Call& call, const ResourcePtr& allocation) {
   const CUresult result = call.proceed();
   call.argument<std::uintptr_t>(0) = allocation->range.begin;
   if (result == CUDA_SUCCESS) {
-    add_hold({allocation});
+    add_hold(wanted);
   } else {
     const driver::RelaxedCaptureMode relaxed;
     release({make_resource(allocation->type, {decoy, decoy + 1})});
@@ -162,24 +174,23 @@ ResourcePtr keepable_allocation(const Call& call) {
 CUresult free_and_keep_back(Call& call) {
   const ResourcePtr allocation = keepable_allocation(call);
   if (allocation == nullptr) return call.proceed();
-  if (slow_path::is_on(slow_path::holding_memory) && !slow_path::is_on(slow_path::capturing)) {
-    end_needless_holds({allocation, !is_small(*allocation)});
-  }
+  end_needless_holds({allocation, !is_small(*allocation)}, nullptr);
   if (allocation->names == 0 && !slow_path::is_on(slow_path::checking_memory_fully))
     return call.proceed();
   if (!is_small(*allocation)) return reserve(call, allocation);
   // The model of a limited device must see managed memory go.
   const bool is_modelled =
       allocation->type == Type::managed && slow_path::is_on(slow_path::limited_device);
-  return is_modelled ? call.proceed() : hold(call, allocation);
+  return is_modelled ? call.proceed() : hold(call, {allocation});
 }
 
 // The driver frees such memory later and unseen, so there is no moment at which to reserve it.
 CUresult free_in_stream_and_hold(Call& call) {
   const ResourcePtr allocation = keepable_allocation(call);
-  const bool is_named =
-      allocation != nullptr && allocation->type == Type::device && allocation->names != 0;
-  return is_named ? hold(call, allocation) : call.proceed();
+  if (allocation == nullptr || allocation->type != Type::device) return call.proceed();
+  const Hold wanted{allocation, false, key_of(call.stream())};
+  end_needless_holds(wanted, call.stream());
+  return allocation->names != 0 ? hold(call, wanted) : call.proceed();
 }
 
 CUresult release_when_out_of_memory(Call& call) {

@@ -164,26 +164,40 @@ std::optional<CUresult> check_launch(Call& call, CUgraphExec executable) {
   return finding ? act_on(call, "launched", std::move(*finding)) : std::nullopt;
 }
 
+std::optional<Finding> find_stale_use(CUgraph graph, const char* verb,
+                                      bool (*matters)(const Use&)) {
+  const Registry registry(Kind::graph, graph);
+  Record* record = registry.find_live(Kind::graph, graph);
+  if (record == nullptr) return std::nullopt;
+  const Operations operations = operations_of(*record);
+  const Locked<Memory> memory;
+  const StaleUse stale =
+      worst_use(operations, [&](CUgraphNode, const OperationPtr& operation, Use& use) {
+        // A set node holds only the address, and so survives where that has been reissued.
+        return matters(use) && !use.resource->is_live() &&
+               !(operation->is_set && pass_to_successor(*memory, use));
+      });
+  if (stale.use == nullptr) return std::nullopt;
+  return finding_of(*memory, record->name(), verb, stale);
+}
+
 // A node may yet be updated, so before a launch only what would crash the driver is refused.
 std::optional<CUresult> check_copy(Call& call, CUgraph graph, const char* verb,
                                    bool (*crashes_on)(const Use&)) {
-  std::optional<Finding> finding;
-  {
-    const Registry registry(Kind::graph, graph);
-    Record* record = registry.find_live(Kind::graph, graph);
-    if (record == nullptr) return std::nullopt;
-    const Operations operations = operations_of(*record);
-    const Locked<Memory> memory;
-    // A set node holds only the address, and so survives where that has been reissued.
-    const StaleUse stale =
-        worst_use(operations, [&](CUgraphNode, const OperationPtr& operation, Use& use) {
-          return crashes_on(use) && !use.resource->is_live() &&
-                 !(operation->is_set && pass_to_successor(*memory, use));
-        });
-    if (stale.use == nullptr) return std::nullopt;
-    finding = finding_of(*memory, record->name(), verb, stale);
-  }
-  return act_on(call, verb, std::move(*finding));
+  std::optional<Finding> finding = find_stale_use(graph, verb, crashes_on);
+  return finding ? act_on(call, verb, std::move(*finding)) : std::nullopt;
+}
+
+// The driver rejects a set node whose memory is no longer mapped.
+void explain_failed_instantiation(Call& call, CUresult result) {
+  if (result != CUDA_ERROR_INVALID_VALUE || !call.entry.parameters.has(Role::executable_out))
+    return;
+  const auto is_certain = [](const Use& use) { return use.word == nullptr; };
+  auto finding = find_stale_use(call.first<CUgraph>(Role::graph), "instantiated", is_certain);
+  if (!finding) return;
+  finding->action = "the driver returned an error";
+  finding->stacks.insert(finding->stacks.begin(), {"instantiated", CallSite::now()});
+  report(std::move(*finding));
 }
 
 std::optional<CUresult> check_instantiation(Call& call, CUgraphExec*, CUgraph graph) {
@@ -222,6 +236,7 @@ void validate_graphs(const Steps& all_steps) {
   steps.before<check_child, cuGraphAddChildGraphNode>();
   steps.before<check_any_node, cuGraphAddNode, cuGraphAddNode_v2, cuGraphAddNode_v3,
                cuGraphNodeSetParams, cuGraphNodeSetParams_v2>();
+  call_failed.subscribe(explain_failed_instantiation);
 }
 
 }  // namespace cuguard::memory

@@ -11,7 +11,7 @@ namespace cuguard {
 namespace {
 
 // By name, and by the offsets of their words.
-struct Kernels : std::map<std::pair<std::string, std::vector<std::uint32_t>>, Kernel> {};
+struct Kernels : std::map<std::pair<KernelName, std::vector<std::uint32_t>>, Kernel> {};
 
 // How often a CUfunction's address may have come to mean another kernel.
 constinit std::atomic<std::uint64_t> kernels_ended{0};
@@ -29,14 +29,10 @@ struct KernelWatcher : Watcher {
 std::vector<ArgumentWord> argument_words(CUfunction function) {
   std::size_t offset = 0;
   std::size_t size = 0;
-  const auto ask_function = [&](std::size_t index) {
-    return DRIVER(cuFuncGetParamInfo)(function, index, &offset, &size);
-  };
-  const bool is_function = ask_function(0) != CUDA_ERROR_INVALID_HANDLE;
+  auto* kernel = is_library_kernel(function) ? reinterpret_cast<CUkernel>(function) : nullptr;
   const auto ask = [&](std::size_t index) {
-    auto* kernel = reinterpret_cast<CUkernel>(function);
-    return is_function ? ask_function(index)
-                       : DRIVER(cuKernelGetParamInfo)(kernel, index, &offset, &size);
+    return kernel != nullptr ? DRIVER(cuKernelGetParamInfo)(kernel, index, &offset, &size)
+                             : DRIVER(cuFuncGetParamInfo)(function, index, &offset, &size);
   };
   constexpr std::size_t word = sizeof(std::uintptr_t);
   std::vector<ArgumentWord> words;
@@ -51,14 +47,13 @@ std::vector<ArgumentWord> argument_words(CUfunction function) {
 }
 
 Kernel& describe_kernel(CUfunction function) {
-  const char* name = driver::kernel_name(function);
-  Kernels::key_type key{name != nullptr ? name : "", {}};
+  Kernels::key_type key{name_of_loaded(function), {}};
   std::vector<ArgumentWord> words = argument_words(function);
   for (const ArgumentWord& word : words)
     key.second.push_back(word.argument << 16 | word.offset_in_buffer);
   const Locked<Kernels> kernels;
   const auto [entry, is_new] = kernels->try_emplace(std::move(key));
-  if (is_new) entry->second = {&entry->first.first, std::move(words)};
+  if (is_new) entry->second = {entry->first.first, std::move(words)};
   return entry->second;
 }
 
@@ -77,7 +72,8 @@ const LoadedKernel* watched(const Registry& registry, CUfunction function, Kerne
 }  // namespace
 
 std::string Kernel::name() const {
-  return mangled_name->empty() ? "a kernel" : os::short_name(mangled_name->c_str());
+  const std::string whole = mangled(name_id);
+  return whole.empty() ? "a kernel" : os::short_name(whole.c_str());
 }
 
 LoadedKernel loaded_kernel_of(CUfunction function) {

@@ -5,6 +5,7 @@
 #include <span>
 #include <vector>
 
+#include "runtime/state/kernel_names.hpp"
 #include "runtime/state/memory/resource.hpp"
 
 namespace cuguard {
@@ -25,7 +26,7 @@ struct ArgumentWord {
 
 // Never freed. Kernels of one name and layout share it, whatever their module or device.
 struct Kernel {
-  const std::string* mangled_name = nullptr;
+  KernelName name_id = 0;
   std::vector<ArgumentWord> words;  // none before CUDA 12.4
 
   std::string name() const;

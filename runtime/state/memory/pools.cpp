@@ -52,7 +52,7 @@ Extent* live_extent_at(Memory& memory, std::uintptr_t begin) {
 
 }  // namespace
 
-[[gnu::flatten]] void note_block_allocated(Pool pool, std::uintptr_t begin, std::size_t size) {
+void note_block_allocated(Pool pool, std::uintptr_t begin, std::size_t size) {
   if (begin == 0 || begin + size <= begin) return;
   follow([&] {
     const os::AddressRange block{begin, begin + size};
@@ -65,7 +65,7 @@ Extent* live_extent_at(Memory& memory, std::uintptr_t begin) {
 }
 
 // A stack costs more than all the rest, so it is taken only if a report may need it.
-[[gnu::flatten]] void note_block_freed(std::uintptr_t begin, const os::Frame& caller) {
+void note_block_freed(std::uintptr_t begin, const os::Frame& caller) {
   follow([&] {
     ResourcePtr block;
     {
