@@ -20,7 +20,7 @@ class Announcement {
   }
 
  private:
-  std::array<Listener, 8> listeners_{};
+  std::array<Listener, 16> listeners_{};
   std::size_t count_ = 0;
 };
 
