@@ -33,7 +33,7 @@ template <int place>
 }
 
 void release_with(CUhostFn destructor) {
-  CUuserObject object;
+  CUuserObject object = nullptr;
   cuUserObjectCreate(&object, nullptr, destructor, 1, CU_USER_OBJECT_NO_DESTRUCTOR_SYNC);
   cuUserObjectRelease(object, 1);
 }

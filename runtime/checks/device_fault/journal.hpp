@@ -86,7 +86,6 @@ class Journal {
     };
     const std::uint64_t first = word(0);
     const std::uint64_t site = word(4);
-    // NOLINTNEXTLINE(performance-no-int-to-ptr): it was written from a pointer
     auto* context = reinterpret_cast<CUcontext>(word(3));
     return {first >> 8, static_cast<Action>(first & 0xff),
             word(1),    word(2),

@@ -12,7 +12,6 @@
 namespace cuguard::device_fault {
 namespace {
 
-// NOLINTNEXTLINE(performance-no-int-to-ptr): a journal holds its handles as integers
 void* as_handle(std::uintptr_t word) { return reinterpret_cast<void*>(word); }
 
 bool is_legacy(const Entry& entry) { return as_handle(entry.stream) == CU_STREAM_LEGACY; }

@@ -64,21 +64,21 @@ std::optional<ParentsObject> parents_memory(std::uintptr_t address) {
   return ParentsObject{allocation->name(), allocation->created};
 }
 
-// The call's first object that is not the child's own. The name is empty if nothing is known of it.
-std::optional<ParentsObject> inherited_object(const Call& call) {
+// The call's first object that is the parent's. The name is empty if nothing is known of it. An
+// unknown handle is as likely to be left from a create that failed, so it counts only if `any`.
+std::optional<ParentsObject> inherited_object(const Call& call, bool any = false) {
   std::optional<ParentsObject> found;
-  const auto keep = [&](std::optional<ParentsObject> object) {
-    if (!found || found->name.empty()) found = std::move(object).value_or(ParentsObject{});
-  };
   call.for_each_handle([&](Kind kind, void* handle) {
-    if (handle == nullptr ||
-        (kind == Kind::stream && is_default_stream(static_cast<CUstream>(handle))))
-      return;
-    if (Registry(kind, handle).find(kind, handle) == nullptr) keep(parents_handle(kind, handle));
+    if (kind == Kind::stream && is_default_stream(static_cast<CUstream>(handle))) return;
+    if (!found) found = parents_handle(kind, handle);
   });
-  if (takes_place_in_stream(call.entry.effect) || frees_allocation(call.entry))
-    call.for_each_address([&](std::uintptr_t address) { keep(parents_memory(address)); });
-  return found;
+  if (takes_place_in_stream(call.entry.effect) || frees_allocation(call.entry)) {
+    call.for_each_address([&](std::uintptr_t address) {
+      any = true;
+      if (!found) found = parents_memory(address);
+    });
+  }
+  return !found && any ? ParentsObject{} : found;
 }
 
 Finding describe_call(const std::string& call, const ParentsObject& object) {
@@ -118,9 +118,10 @@ bool may_use_object(const EntryPoint& entry) {
 }
 
 CUresult check_call_in_child(Call& call) {
-  const std::optional<ParentsObject> object = inherited_object(call);
+  const bool refuses = is_unsafe(call);
+  const std::optional<ParentsObject> object = inherited_object(call, refuses);
   if (!object) return call.proceed();
-  if (is_unsafe(call)) {
+  if (refuses) {
     return refuse(call,
                   {describe_call(call.entry.name, *object), "called", CUDA_ERROR_NOT_INITIALIZED});
   }

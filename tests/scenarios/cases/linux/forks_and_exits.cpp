@@ -127,6 +127,15 @@ void declare_other_calls_in_child() {
                 }) == (mistaken ? SIGABRT : 0));
       });
 
+  Scenario("fork/cleans-up-after-a-create-that-failed").runs([] {
+    REQUIRE(run_in_child([] {
+              CUgraph graph = nullptr;
+              EXPECT(cuGraphCreate(&graph, 0), not_initialized);
+              cuGraphDestroy(graph);
+              cuGraphDestroy(reinterpret_cast<CUgraph>(&graph));
+            }) == 0);
+  });
+
   Scenario("fork/child-aborts-without-cuda").runs([] {
     REQUIRE(run_in_child(std::abort) == SIGABRT);
   });
