@@ -25,6 +25,7 @@ auto& array_pool = *new Pool<Array, void*>;
 
 Array& array_of(void* handle) {
   require(handle != nullptr, CUDA_ERROR_INVALID_HANDLE);
+  require(array_pool.life(handle) != Life::lost_with_context, CUDA_ERROR_CONTEXT_IS_DESTROYED);
   return crash_unless(array_pool.find(handle));
 }
 
@@ -59,11 +60,11 @@ Array& create_array(const CUDA_ARRAY3D_DESCRIPTOR& shape, Context& context) {
   return array_pool.create() = {shape, &context, memory};
 }
 
-void destroy_array(Array& array) {
-  for (Array* level : array.levels) destroy_array(*level);
+void destroy_array(Array& array, Life life = Life::freed) {
+  for (Array* level : array.levels) destroy_array(*level, life);
   if (Allocation* memory = allocation_holding(array.memory)) release(*memory);
   array.context->arrays.erase(&array);
-  array_pool.destroy(array);
+  array_pool.destroy(array, life);
 }
 
 // A level belongs to its mipmapped array, and destroying it does nothing.
@@ -93,7 +94,7 @@ CUDA_MEMCPY3D without_arrays(CUDA_MEMCPY3D copy) {
 }
 
 void destroy_arrays_of(Context& context) {
-  while (!context.arrays.empty()) destroy_array(**context.arrays.begin());
+  while (!context.arrays.empty()) destroy_array(**context.arrays.begin(), Life::lost_with_context);
 }
 
 void api::cuArray3DCreate_v2(CUarray* out, const CUDA_ARRAY3D_DESCRIPTOR* shape) {

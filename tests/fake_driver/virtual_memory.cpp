@@ -12,7 +12,7 @@
 namespace fake {
 
 // It lasts while the program holds a reference, or it is mapped.
-struct Physical {
+struct Physical : std::enable_shared_from_this<Physical> {
   CUmemAllocationProp properties{};
   std::size_t size = 0;
   void* pages = nullptr;
@@ -38,9 +38,7 @@ CUdevice device_of(const CUmemLocation& location) {
 }
 
 Physical& physical_of(CUmemGenericAllocationHandle handle) {
-  Physical& physical = required(physical_pool.find(pointer_to(handle)));
-  require(physical.references > 0);
-  return physical;
+  return required(physical_pool.find(pointer_to(handle)));
 }
 
 void destroy_physical(Physical* physical) {
@@ -107,7 +105,9 @@ void api::cuMemCreate(CUmemGenericAllocationHandle* out, size_t size,
   require(out && flags == 0 && required(properties).type == CU_MEM_ALLOCATION_TYPE_PINNED);
   take_device_memory(device_of(properties->location), size);
   const std::shared_ptr<Physical> physical(&physical_pool.create(), destroy_physical);
-  *physical = {*properties, size, os::reserve_pages(size)};
+  physical->properties = *properties;
+  physical->size = size;
+  physical->pages = os::reserve_pages(size);
   require(physical->pages && os::commit_pages(physical->pages, size), CUDA_ERROR_OUT_OF_MEMORY);
   physical->while_referenced = physical;
   *out = address_of(physical.get());
@@ -115,7 +115,9 @@ void api::cuMemCreate(CUmemGenericAllocationHandle* out, size_t size,
 
 void api::cuMemRelease(CUmemGenericAllocationHandle handle) {
   Physical& physical = physical_of(handle);
-  if (--physical.references == 0) std::exchange(physical.while_referenced, nullptr);
+  require(physical.references > 0);
+  const auto until_return = physical.while_referenced;
+  if (--physical.references == 0) physical.while_referenced = nullptr;
 }
 
 void api::cuMemRetainAllocationHandle(CUmemGenericAllocationHandle* out, void* address) {
@@ -133,15 +135,14 @@ void api::cuMemGetAllocationPropertiesFromHandle(CUmemAllocationProp* out,
 void api::cuMemMap(CUdeviceptr base, size_t size, size_t offset,
                    CUmemGenericAllocationHandle handle, unsigned long long flags) {
   require(handle != 0);
-  crash_unless(physical_pool.find(pointer_to(handle)));
-  const Physical& physical = physical_of(handle);
+  Physical& physical = crash_unless(physical_pool.find(pointer_to(handle)));
   require(flags == 0 && mappings_in(base, size).empty());
   require(offset == 0 && size == physical.size, CUDA_ERROR_NOT_SUPPORTED);
   allocate({.kind = MemoryKind::device,
             .size = size,
             .device = physical.properties.location.id,
             .base = base,
-            .physical = physical.while_referenced});
+            .physical = physical.shared_from_this()});
   map_for_device(base, {size, physical.pages, false, CU_MEM_ACCESS_FLAGS_PROT_NONE});
 }
 
