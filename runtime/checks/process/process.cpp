@@ -12,7 +12,7 @@ bool FailedCall::is_recent() const {
 }
 
 std::optional<std::string> runtime_function(const CallSite& site) {
-  constexpr std::size_t most_frames_in_runtime = 6;
+  constexpr std::size_t most_frames_in_runtime = 10;
   const auto name = find_function(site, most_frames_in_runtime, [](std::string_view function) {
     // A template's name begins with its return type, which may be cudaError.
     const std::string_view first_word = function.substr(0, function.find_first_of(" :<("));

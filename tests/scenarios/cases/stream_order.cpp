@@ -90,7 +90,10 @@ void declare_edges() {
                         {"host-function", wait_for_host_function},
                         {"launch-attribute", wait_for_launch_attribute}};
   for (const Edge& edge : edges) {
-    races_unless_ordered(edge.name).runs_with_twin([edge](bool mistaken) {
+    Scenario scenario = races_unless_ordered(edge.name);
+    // The GPU that was measured gives CUDA_ERROR_NOT_SUPPORTED for that attribute.
+    if (edge.add == wait_for_launch_attribute) scenario.needs(fake_driver);
+    scenario.runs_with_twin([edge](bool mistaken) {
       const Buffer buffer(Memory::pool);
       CUstream user = make_stream(), home = make_stream();
       CHECK(write_by_set(user, buffer.address));
