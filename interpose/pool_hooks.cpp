@@ -20,16 +20,25 @@ struct Device {
   std::int8_t index;
 };
 
-void report_memory_usage(void* block, std::int64_t change, std::size_t total_allocated,
-                         std::size_t total_reserved, Device device);
-constinit decltype(&report_memory_usage) pytorch_report_memory_usage = nullptr;
+using ReportMemoryUsage = void(void*, std::int64_t, std::size_t, std::size_t, Device);
+constinit ReportMemoryUsage* pytorch_report_memory_usage = nullptr;
+
+// Apart from the hook, so that the hook needs no frame of its own.
+[[gnu::noinline]] void report_slowly(void* block, std::int64_t change, std::size_t total_allocated,
+                                     std::size_t total_reserved, Device device) {
+  const auto begin = reinterpret_cast<std::uintptr_t>(block);
+  change > 0 ? note_block_allocated(Pool::pytorch, {begin, begin + change})
+             : note_block_freed(begin, os::this_frame());
+  pytorch_report_memory_usage(block, change, total_allocated, total_reserved, device);
+}
 
 void report_memory_usage(void* block, std::int64_t change, std::size_t total_allocated,
                          std::size_t total_reserved, Device device) {
   const auto begin = reinterpret_cast<std::uintptr_t>(block);
-  change > 0 ? note_block_allocated(Pool::pytorch, begin, change)
-             : note_block_freed(begin, os::this_frame());
-  pytorch_report_memory_usage(block, change, total_allocated, total_reserved, device);
+  const bool is_noted =
+      change > 0 ? try_note_block_allocated({begin, begin + change}) : try_note_block_freed(begin);
+  (is_noted ? pytorch_report_memory_usage : report_slowly)(block, change, total_allocated,
+                                                           total_reserved, device);
 }
 
 }  // namespace
@@ -39,7 +48,7 @@ void hook_pytorch_allocator(const os::Module& module) {
   for (const char* name : names_of_report_memory_usage) {
     void* original = os::find_export(name);
     if (original == nullptr) continue;
-    pytorch_report_memory_usage = reinterpret_cast<decltype(&report_memory_usage)>(original);
+    pytorch_report_memory_usage = reinterpret_cast<ReportMemoryUsage*>(original);
     os::redirect_imports(
         module,
         std::array{os::Redirection{name, original, reinterpret_cast<void*>(report_memory_usage)}});
@@ -53,11 +62,14 @@ extern "C" {
 
 [[CUGUARD_EXPORT]] void cuguard_on_block_allocated(const void* address, std::size_t size) {
   using namespace cuguard;
-  note_block_allocated(Pool::other, reinterpret_cast<std::uintptr_t>(address), size);
+  const auto begin = reinterpret_cast<std::uintptr_t>(address);
+  const os::AddressRange block{begin, begin + size};
+  if (size != 0 && !try_note_block_allocated(block)) note_block_allocated(Pool::other, block);
 }
 
 [[CUGUARD_EXPORT]] void cuguard_on_block_freed(const void* address) {
   using namespace cuguard;
-  note_block_freed(reinterpret_cast<std::uintptr_t>(address), os::this_frame());
+  const auto begin = reinterpret_cast<std::uintptr_t>(address);
+  if (!try_note_block_freed(begin)) note_block_freed(begin, os::this_frame());
 }
 }

@@ -8,6 +8,8 @@
 namespace cuguard::memory {
 namespace {
 
+constexpr std::uintptr_t never_allocated = 1;
+
 Refusal refusal_of_freed(const Call& call, const Resource& freed) {
   const bool frees = frees_allocation(call.entry);
   return {{frees ? Check::double_destroy : Check::use_after_destroy,
@@ -20,6 +22,7 @@ Refusal refusal_of_freed(const Call& call, const Resource& freed) {
 }
 
 std::optional<Refusal> find_freed_argument(const Call& call, bool (*counts)(const Resource&)) {
+  if (least_size(call) == 0) return std::nullopt;
   std::optional<Refusal> refusal;
   const Locked<Memory> memory;
   call.for_each_address([&](std::uintptr_t address) {
@@ -51,15 +54,11 @@ void explain_failure(Call& call, CUresult result) {
   const auto counts_for_copy = [](const Resource& freed) { return !freed.is_host_memory(); };
   std::optional<Refusal> failure =
       find_freed_argument(call, frees_allocation(call.entry) ? +counts_for_free : +counts_for_copy);
-  if (!failure) return;
-  failure->finding.stacks.insert(failure->finding.stacks.begin(),
-                                 {failure->label, CallSite::now()});
-  report(std::move(failure->finding));
+  if (failure) report_at(failure->label, std::move(failure->finding));
 }
 
 // The driver is asked about an address that is never valid, so that the answer is its own.
 CUresult answer_as_freed(Call& call) {
-  constexpr std::uintptr_t never_allocated = 1;
   const Role role = call.entry.parameters.has(Role::address) ? Role::address : Role::host_address;
   auto& address = call.argument<std::uintptr_t>(call.index_of(role));
   const std::uintptr_t asked = address;
@@ -79,7 +78,7 @@ void restore_host_pointer(Call&, unsigned count, CUpointer_attribute* attributes
   for (unsigned index = 0; index < count; ++index) {
     if (attributes[index] != CU_POINTER_ATTRIBUTE_HOST_POINTER) continue;
     auto& pointer = *static_cast<std::uintptr_t*>(values[index]);
-    if (pointer == 1) pointer = address;
+    if (pointer == never_allocated) pointer = address;
   }
 }
 

@@ -5,6 +5,7 @@
 //   larger           is freed, and its range reserved, which costs no memory
 //   of a pool        is freed, and an allocation that lands on it is traded for another
 #include <list>
+#include <map>
 
 #include "runtime/checks/memory/parts.hpp"
 #include "runtime/state/announcements.hpp"
@@ -18,7 +19,6 @@ using Type = Resource::Type;
 
 constexpr std::size_t largest_held = 1 << 20;
 constexpr std::size_t held_budget = 32 << 20;
-constexpr std::size_t smallest_allocation = 512;
 constexpr std::size_t page_of_device = 2 << 20;
 constexpr std::uint64_t recent_frees = 256;
 
@@ -30,20 +30,28 @@ struct Hold {
   StreamKey freed_in = 0;  // for a free in stream order, which earlier work there may still precede
   std::uint64_t recent_until = 0;  // a count of frees
 
-  std::size_t size() const {
-    const std::size_t unit = is_reservation ? page_of_device : smallest_allocation;
-    return (allocation->size() + unit - 1) / unit * unit;
+  // In whole pages of the device: what is reserved, or what held memory keeps from being freed.
+  os::AddressRange pages() const {
+    const auto [begin, end] = allocation->range;
+    return {begin / page_of_device * page_of_device,
+            (end + page_of_device - 1) / page_of_device * page_of_device};
   }
-  std::size_t memory_held() const { return is_reservation ? 0 : size(); }
+  void for_each_held_page(auto visit) const {
+    if (is_reservation) return;
+    for (auto [page, end] = pages(); page != end; page += page_of_device) visit(page);
+  }
 };
 
 struct Holds {
-  std::list<Hold> all;  // each is looked at in turn, from the front
-  std::size_t held_bytes = 0;
+  std::list<Hold> all;                               // each is looked at in turn, from the front
+  std::map<std::uintptr_t, std::size_t> held_pages;  // with the number of holds in each
   std::uint64_t frees = 0;
 
   bool has_room_for(const Hold& hold) const {
-    return held_bytes + hold.memory_held() <= held_budget;
+    std::size_t pages = held_pages.size();
+    hold.for_each_held_page(
+        [&](std::uintptr_t page) { pages += held_pages.contains(page) ? 0 : 1; });
+    return pages * page_of_device <= held_budget;
   }
 };
 
@@ -51,7 +59,7 @@ struct Holds {
 void release(const Hold& hold, CUstream stream = nullptr) {
   const CUdeviceptr address = hold.allocation->range.begin;
   if (hold.is_reservation) {
-    DRIVER(cuMemAddressFree)(address, hold.size());
+    DRIVER(cuMemAddressFree)(address, hold.pages().end - hold.pages().begin);
   } else if (stream != nullptr) {
     DRIVER(cuMemFreeAsync)(address, stream);
   } else if (hold.allocation->type == Type::pinned) {
@@ -71,7 +79,9 @@ bool end_holds(std::size_t most, absl::FunctionRef<bool(const Holds&, const Hold
       if (selects(*holds, holds->all.front())) {
         ended.splice(ended.end(), holds->all, holds->all.begin());
         ended.back().allocation->is_kept_back = false;
-        holds->held_bytes -= ended.back().memory_held();
+        ended.back().for_each_held_page([&](std::uintptr_t page) {
+          if (--holds->held_pages[page] == 0) holds->held_pages.erase(page);
+        });
       } else {
         holds->all.splice(holds->all.end(), holds->all, holds->all.begin());
         --left;
@@ -89,11 +99,12 @@ bool end_holds(std::size_t most, absl::FunctionRef<bool(const Holds&, const Hold
 // and follows its own last use. Memory that no graph names makes room for memory that one does.
 void end_needless_holds(const Hold& next, CUstream stream) {
   constexpr std::size_t most_for_each_free = 8;
+  constexpr std::size_t most_to_make_room = 512;
   if (!slow_path::is_on(slow_path::holding_memory) || slow_path::is_on(slow_path::capturing))
     return;
   const auto is_needless = [&](const Holds& holds, const Hold& hold) {
     const Resource& kept = *hold.allocation;
-    if (kept.names != 0) return false;
+    if (kept.graph_refs != 0) return false;
     if (hold.is_reservation) return holds.frees >= hold.recent_until;
     const bool can_free =
         stream == nullptr ||
@@ -101,8 +112,8 @@ void end_needless_holds(const Hold& next, CUstream stream) {
     return can_free && kept.context == next.allocation->context &&
            (holds.frees >= hold.recent_until || !holds.has_room_for(next));
   };
-  const bool needs_room = next.allocation->names != 0 && !Locked<Holds>()->has_room_for(next);
-  end_holds(needs_room ? SIZE_MAX : most_for_each_free, is_needless, stream);
+  const bool needs_room = next.allocation->graph_refs != 0 && !Locked<Holds>()->has_room_for(next);
+  end_holds(needs_room ? most_to_make_room : most_for_each_free, is_needless, stream);
 }
 
 void add_hold(Hold hold) {
@@ -110,7 +121,7 @@ void add_hold(Hold hold) {
   const Locked<Holds> holds;
   hold.recent_until = ++holds->frees + (keeps_recent ? recent_frees : 0);
   holds->all.push_back(hold);
-  holds->held_bytes += hold.memory_held();
+  hold.for_each_held_page([&](std::uintptr_t page) { ++holds->held_pages[page]; });
   hold.allocation->is_kept_back = true;
   slow_path::set(slow_path::holding_memory, true);
 }
@@ -152,7 +163,7 @@ CUresult reserve(Call& call, const ResourcePtr& allocation) {
   if (const CUresult result = call.proceed(); result != CUDA_SUCCESS) return result;
   const CUdeviceptr wanted = allocation->range.begin;
   const Hold reservation{allocation, true};
-  const std::size_t size = reservation.size();
+  const std::size_t size = reservation.pages().end - reservation.pages().begin;
   const driver::RelaxedCaptureMode relaxed;
   CUdeviceptr reserved = 0;
   if (DRIVER(cuMemAddressReserve)(&reserved, size, 0U, wanted, 0U) == CUDA_SUCCESS) {
@@ -175,7 +186,7 @@ CUresult free_and_keep_back(Call& call) {
   const ResourcePtr allocation = keepable_allocation(call);
   if (allocation == nullptr) return call.proceed();
   end_needless_holds({allocation, !is_small(*allocation)}, nullptr);
-  if (allocation->names == 0 && !slow_path::is_on(slow_path::checking_memory_fully))
+  if (allocation->graph_refs == 0 && !slow_path::is_on(slow_path::checking_memory_fully))
     return call.proceed();
   if (!is_small(*allocation)) return reserve(call, allocation);
   // The model of a limited device must see managed memory go.
@@ -190,24 +201,26 @@ CUresult free_in_stream_and_hold(Call& call) {
   if (allocation == nullptr || allocation->type != Type::device) return call.proceed();
   const Hold wanted{allocation, false, key_of(call.stream())};
   end_needless_holds(wanted, call.stream());
-  return allocation->names != 0 ? hold(call, wanted) : call.proceed();
+  return allocation->graph_refs != 0 ? hold(call, wanted) : call.proceed();
 }
 
 CUresult release_when_out_of_memory(Call& call) {
   const CUresult result = call.proceed();
-  const bool has_freed = result == CUDA_ERROR_OUT_OF_MEMORY &&
-                         end_holds(SIZE_MAX, [](const Holds&, const Hold&) { return true; });
+  const bool has_freed =
+      result == CUDA_ERROR_OUT_OF_MEMORY &&
+      end_holds(SIZE_MAX, [](const Holds&, const Hold& hold) { return !hold.is_reservation; });
   return has_freed ? call.proceed() : result;
 }
 
-// An allocation that could pass for the freed one is always traded. Any other leaves the finding
-// certain, and is traded only at first, so that a graph which is merely kept costs a job little.
+// An allocation at the same address and at least as large would be taken for the freed one's
+// successor, and end the check, so it is always traded. After any other the launch is still caught,
+// so those are traded only at first, and a graph that is merely kept costs a job little.
 bool lands_on_named_memory(CUdeviceptr begin, std::size_t size) {
-  constexpr std::uint64_t most_defences = 64;
+  constexpr std::uint64_t most_trades = 64;
   bool lands = false;
   Locked<Memory>()->for_each_allocation({begin, begin + size}, [&](const ResourcePtr& freed) {
-    if (freed->is_live() || freed->names == 0) return;
-    lands |= ++freed->defences <= most_defences ||
+    if (freed->is_live() || freed->graph_refs == 0) return;
+    lands |= ++freed->times_offered <= most_trades ||
              (freed->range.begin == begin && freed->size() <= size);
   });
   return lands;
@@ -248,7 +261,9 @@ void keep_freed_memory_back(const Steps& steps) {
   steps.when(holding_memory)
       .around<release_when_out_of_memory, cuMemAlloc_v2, cuMemAllocPitch_v2, cuMemAllocManaged,
               cuMemAllocHost_v2, cuMemHostAlloc, cuMemAllocAsync, cuMemAllocFromPoolAsync,
-              cuMemCreate, cuArrayCreate_v2, cuArray3DCreate_v2, cuMipmappedArrayCreate>();
+              cuMemCreate, cuArrayCreate_v2, cuArray3DCreate_v2, cuMipmappedArrayCreate,
+              cuModuleLoad, cuModuleLoadData, cuModuleLoadDataEx, cuModuleLoadFatBinary,
+              cuGraphInstantiateWithFlags, cuGraphInstantiateWithParams>();
   steps.when(graph_names_freed)
       .around<step_around_named_memory, cuMemAllocAsync, cuMemAllocFromPoolAsync>();
   context_ending.subscribe(release_with_context);

@@ -14,8 +14,9 @@ os::AddressRange linear_source_of(const Call& call);
 // Needs Locked<Memory>.
 void note_device_write(Resource& allocation, const Access& write);
 
-// Its steps must lie outside those of the stream order, and inside them.
+// Outside the steps of the stream order, since a copy needs its place.
 void validate_uploads(const Steps& steps);
+// Inside them, so as to look before a proof counts.
 void attend_to_proofs(const Steps& steps);
 
 }  // namespace cuguard::memory

@@ -47,6 +47,7 @@ Target target_at(Memory& memory, std::uintptr_t address) {
 struct FreeUse {
   Finding finding;
   std::uintptr_t address;
+  bool is_block;
   bool may_be_reissued_unseen;
 
   bool is_certain() const {
@@ -74,7 +75,7 @@ struct FreeUse {
   }
   const bool is_ours =
       allocation.is_live() || allocation.is_kept_back || allocation.type == Type::pool;
-  return FreeUse{std::move(finding), address, !is_ours};
+  return FreeUse{std::move(finding), address, allocation.is_live(), !is_ours};
 }
 
 // A word of a struct that points to free memory is nearly always stale. It is believed only in a
@@ -210,6 +211,8 @@ void follow_graph(Call& call, CUgraphExec executable) {
 }
 
 CUresult follow_transfer(Call& call) {
+  const std::size_t size = least_size(call);
+  if (size == 0) return call.proceed();
   const Operand operand{call.entry.name};
   std::optional<FreeUse> found;
   {
@@ -219,14 +222,16 @@ CUresult follow_transfer(Call& call) {
       if (!found && target.is_free()) found = free_use(target, address, operand);
     });
   }
-  if (found && found->is_certain()) {
+  if (found && found->is_block) {
+    found->finding.action = "call passed to the driver, for which the memory is still valid";
+    report_at("used", std::move(found->finding));
+  } else if (found && found->is_certain()) {
     return refuse(call, {std::move(found->finding), "used", CUDA_ERROR_INVALID_VALUE});
   }
   if (const CUresult result = call.proceed(); result != CUDA_SUCCESS) return result;
   Work work(call, true);
   {
     const Locked<Memory> memory;
-    const std::size_t size = least_size(call);
     const std::uintptr_t source = linear_source_of(call).begin;
     call.for_each_address([&](std::uintptr_t address) {
       // It may run on through further mappings.

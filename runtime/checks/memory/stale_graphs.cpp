@@ -47,10 +47,10 @@ bool pass_to_successor(Memory& memory, Use& use) {
   // trusted.
   const bool may_have_compared = gone.type == Type::block
                                      ? is_inside_graph_trees()
-                                     : gone.defences == 0 || successor->size() >= gone.size();
+                                     : gone.times_offered == 0 || successor->size() >= gone.size();
   const bool is_meant = gone.type == Type::mapped ||
                         (successor->range.begin == gone.range.begin && may_have_compared);
-  if (is_meant) use.resource = Name(std::move(successor));
+  if (is_meant) use.resource = GraphRef(std::move(successor));
   return is_meant;
 }
 
@@ -84,11 +84,16 @@ Finding finding_of(Memory& memory, const std::string& graph, const char* verb,
   const char* names = gone.type == Type::handle ? ", which it names," : " that it names";
   Finding finding = finding_of(graph, verb, *stale.operation, *stale.use,
                                fmt::format("{}{} {}", gone.name(), names, fate_of(gone)));
-  if (!stale.is_certain()) finding.severity = Severity::warning;
+  // The host may have taken the same block again on purpose.
+  const ResourcePtr successor = successor_of(memory, *stale.use);
+  const bool may_be_meant = gone.type == Type::block && successor != nullptr &&
+                            successor->range.begin == gone.range.begin &&
+                            successor->size() >= gone.size();
+  if (!stale.is_certain() || may_be_meant) finding.severity = Severity::warning;
   finding.action = verb;
   if (gone.is_kept_back) {
     finding.action += "; that address is being kept from a new owner";
-  } else if (successor_of(memory, *stale.use) != nullptr) {
+  } else if (successor != nullptr) {
     finding.action += "; that memory has a new owner";
   }
   return finding;
@@ -139,9 +144,9 @@ std::optional<CUresult> check_launch(Call& call, CUgraphExec executable) {
     const Record* record = registry.find_live(Kind::executable, executable);
     ExecutableContents* contents = record != nullptr ? contents_of(*record).get() : nullptr;
     const Locked<Memory> memory;
-    memory->drop_settled_doubts();
+    memory->update_launch_checking();
     if (contents == nullptr) return std::nullopt;
-    if (contents->sound_at != memory->doubts()) {
+    if (contents->checked_at != memory->generation()) {
       contents->on_pageable_memory.clear();
       const auto is_gone = [&](CUgraphNode node, const OperationPtr& operation, Use& use) {
         if (contents->disabled.contains(node)) return false;
@@ -152,7 +157,7 @@ std::optional<CUresult> check_launch(Call& call, CUgraphExec executable) {
       if (const StaleUse stale = worst_use(contents->operations, is_gone); stale.use != nullptr) {
         finding = finding_of(*memory, record->name(), "launched", stale);
       } else {
-        contents->sound_at = memory->doubts();
+        contents->checked_at = memory->generation();
       }
     }
     on_pageable_memory = contents->on_pageable_memory;
@@ -181,7 +186,7 @@ std::optional<Finding> find_stale_use(CUgraph graph, const char* verb,
   return finding_of(*memory, record->name(), verb, stale);
 }
 
-// A node may yet be updated, so before a launch only what would crash the driver is refused.
+// A node may yet be updated, so before a launch only what can crash the driver is refused.
 std::optional<CUresult> check_copy(Call& call, CUgraph graph, const char* verb,
                                    bool (*crashes_on)(const Use&)) {
   std::optional<Finding> finding = find_stale_use(graph, verb, crashes_on);
@@ -196,8 +201,7 @@ void explain_failed_instantiation(Call& call, CUresult result) {
   auto finding = find_stale_use(call.first<CUgraph>(Role::graph), "instantiated", is_certain);
   if (!finding) return;
   finding->action = "the driver returned an error";
-  finding->stacks.insert(finding->stacks.begin(), {"instantiated", CallSite::now()});
-  report(std::move(*finding));
+  report_at("instantiated", std::move(*finding));
 }
 
 std::optional<CUresult> check_instantiation(Call& call, CUgraphExec*, CUgraph graph) {

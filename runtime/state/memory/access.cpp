@@ -17,12 +17,16 @@ std::string Operand::describe() const {
 }
 
 std::size_t least_size(const Call& call) {
-  if (is_entry_of<cuMemsetD32Async>(call.entry)) return 4 * call.first<std::size_t>(Role::size);
-  if (is_entry_of<cuMemsetD16Async>(call.entry)) return 2 * call.first<std::size_t>(Role::size);
-  const bool is_linear =
-      is_entry_of<cuMemsetD8Async, cuMemcpyAsync, cuMemcpyPeerAsync, cuMemcpyHtoDAsync_v2,
-                  cuMemcpyDtoHAsync_v2, cuMemcpyDtoDAsync_v2>(call.entry);
-  return is_linear ? call.first<std::size_t>(Role::size) : 1;
+  const Parameters& parameters = call.entry.parameters;
+  const auto roles = std::span(parameters.roles).first(parameters.count);
+  // Copies of boxes, to arrays and in batches have several sizes, or none.
+  if (std::ranges::count(roles, Role::size) != 1 || parameters.has(Role::addresses) ||
+      !parameters.has(Role::address))
+    return 1;
+  const std::size_t element = is_entry_of<cuMemsetD32_v2, cuMemsetD32Async>(call.entry)   ? 4
+                              : is_entry_of<cuMemsetD16_v2, cuMemsetD16Async>(call.entry) ? 2
+                                                                                          : 1;
+  return element * call.first<std::size_t>(Role::size);
 }
 
 void add_access(Accesses& accesses, const Access& access) {

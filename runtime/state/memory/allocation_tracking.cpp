@@ -5,6 +5,7 @@
 #include "runtime/state/announcements.hpp"
 #include "runtime/state/captures.hpp"
 #include "runtime/state/memory/memory.hpp"
+#include "runtime/state/memory/pools.hpp"
 
 namespace cuguard {
 namespace {
@@ -67,12 +68,21 @@ CUresult note_unmap(Call& call, CUdeviceptr begin, std::size_t size) {
   return proceed_to_free(call, {begin, begin + size});
 }
 
+// The pool's addresses may now be reissued unseen.
+void note_pool_destroyed(Call&) {
+  Locked<Memory>()->forget_allocations(
+      [](const Resource& each) { return each.type == pool && !each.is_live(); });
+}
+
 // What is allocated in a green context belongs to its primary context, and outlives it.
 void end_with_context(Call& call, const ContextEnd& end) {
   if (!slow_path::is_on(slow_path::checking_memory)) return;
   const Death death = death_by(call, "with its context");
   const Locked<Memory> memory;
-  if (!end.is_certain || end.is_green) return memory->forget_allocations_of(end.context);
+  if (!end.is_certain || end.is_green) {
+    return memory->forget_allocations(
+        [&](const Resource& each) { return each.context == end.context; });
+  }
   memory->for_each_allocation(all_addresses, [&](const ResourcePtr& each) {
     if (each->context == end.context) memory->bury(each, death);
   });
@@ -95,6 +105,7 @@ void track_allocations(const Steps& all_steps) {
   steps.after<note_allocated_in_stream, cuMemAllocAsync, cuMemAllocFromPoolAsync>();
   steps.around<note_free>(frees_allocation);
   steps.around<note_unmap, cuMemUnmap>();
+  steps.after<note_pool_destroyed, cuMemPoolDestroy>();
   context_ended.subscribe(end_with_context);
 }
 

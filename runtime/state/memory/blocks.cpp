@@ -1,44 +1,25 @@
 #include "runtime/state/memory/blocks.hpp"
 
-#include <utility>
-
-#include "runtime/state/registry/dead_filter.hpp"
+#include "runtime/state/memory/young_blocks.hpp"
 
 namespace cuguard {
 
-Blocks::Slot& Blocks::slot_of(std::uintptr_t begin) {
-  return unsorted_[(hash_address(reinterpret_cast<void*>(begin)) >> 32) % unsorted_.size()];
-}
-
-[[gnu::noinline]] void Blocks::sort_in(Slot& slot) {
-  const os::AddressRange range = std::exchange(slot.range, {});
+void Blocks::sort_in(os::AddressRange range) {
   if (range.end != 0) sorted_.assign(range, {range.end});
 }
 
 void Blocks::sort_all_in() {
-  for (Slot* slot : listed_) {
-    sort_in(*slot);
-    slot->is_listed = false;
-  }
-  listed_.clear();
+  young_blocks.take_all([&](os::AddressRange range) { sort_in(range); });
 }
 
 void Blocks::add(os::AddressRange range) {
-  Slot& slot = slot_of(range.begin);
-  if (slot.range.end != 0) sort_in(slot);
-  if (!std::exchange(slot.is_listed, true)) listed_.push_back(&slot);
-  slot.range = range;
+  if (young_blocks.try_add(range)) return;
+  sort_in(young_blocks.evict(range.begin));
+  if (!young_blocks.try_add(range)) sort_in(range);
 }
 
 ResourcePtr Blocks::remove(std::uintptr_t begin) {
-  if (Slot& slot = slot_of(begin); slot.range.begin == begin) {
-    slot.range = {};
-    return nullptr;
-  }
-  return remove_sorted(begin);
-}
-
-[[gnu::noinline]] ResourcePtr Blocks::remove_sorted(std::uintptr_t begin) {
+  if (young_blocks.try_remove(begin)) return nullptr;
   ResourcePtr resource;
   sorted_.erase_if({begin, begin + 1}, [&](os::AddressRange range, Sorted& block) {
     if (range.begin == begin) resource = std::move(block.resource);
@@ -59,7 +40,7 @@ RangeMap<Blocks::Sorted>::Entry* Blocks::find_sorted(std::uintptr_t address) {
 }
 
 bool Blocks::holds(std::uintptr_t address) {
-  return slot_of(address).range.contains(address) || find_sorted(address) != nullptr;
+  return young_blocks.has_block_beginning_at(address) || find_sorted(address) != nullptr;
 }
 
 ResourcePtr Blocks::find(std::uintptr_t address) {

@@ -79,19 +79,18 @@ void append_in_pairing_order(CUgraph graph, std::vector<CUgraphNode>& order) {
 
 }  // namespace
 
+// It allocates nothing, since a destructor calls it.
 void ExecutableContents::drop_repeats() {
-  absl::btree_set<std::pair<const Resource*, bool>> named;
-  Operations firsts;
-  for (auto& [node, operation] : operations) {
-    if (disabled.contains(node)) continue;
+  static constinit std::uint64_t passes = 0;
+  const std::uint64_t pass = ++passes;
+  for (auto at = operations.begin(); at != operations.end();) {
     bool is_first = false;
-    for (const Use& use : operation->uses) {
-      is_first |= !operation->operand(use).is_rubbish() &&
-                  named.emplace(&*use.resource, use.word == nullptr).second;
+    for (const Use& use : at->second->uses) {
+      if (disabled.contains(at->first) || at->second->operand(use).is_rubbish()) continue;
+      is_first |= std::exchange(use.resource->last_pass[use.word == nullptr ? 1 : 0], pass) != pass;
     }
-    if (is_first) firsts.emplace_hint(firsts.end(), node, std::move(operation));
+    at = is_first ? std::next(at) : operations.erase(at);
   }
-  operations = std::move(firsts);
 }
 
 Operations operations_of(Record& graph) {

@@ -19,16 +19,20 @@ struct PageableUse {
 
 // Needs Locked<Memory>.
 struct ExecutableContents {
-  // Those of its children too. The keys stay the nodes of `source`, through every update.
+  // Those of its children too. The host names a node by its handle in `source`, through every
+  // update.
   Operations operations;
   absl::btree_set<CUgraphNode> disabled;
   // The graph that was instantiated. Null once that has gone, and with it the way to name a node.
   CUgraph source = nullptr;
   // Its nodes in pairing_order(), once that has been needed.
   std::vector<CUgraphNode> source_order;
+  // After an update from another graph, the keys are that graph's nodes, in this order, until the
+  // host names a node. Only then is it sure not to be destroying the source.
+  std::vector<CUgraphNode> key_order;
 
-  // Memory::doubts() when nothing that it names had gone, and its uses of pageable memory.
-  std::uint64_t sound_at = 0;
+  // Memory::generation() when nothing that it names had gone, and its uses of pageable memory.
+  std::uint64_t checked_at = 0;
   std::vector<PageableUse> on_pageable_memory;
 
   // For when no node can be named any more: keeps the first operation on each resource.

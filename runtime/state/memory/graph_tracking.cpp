@@ -165,7 +165,7 @@ void note_instantiated(Call&, CUgraphExec* executable, CUgraph graph) {
 
 // Needs Locked<Memory>.
 void replace(ExecutableContents& contents, CUgraphNode node, OperationPtr operation) {
-  contents.sound_at = 0;
+  contents.checked_at = 0;
   if (operation != nullptr) {
     contents.operations[node] = std::move(operation);
   } else {
@@ -173,57 +173,75 @@ void replace(ExecutableContents& contents, CUgraphNode node, OperationPtr operat
   }
 }
 
-// `replaced` is in pairing order. If it does not pair with `graph`, the host has changed its source
-// since the instantiation, and nothing is known any more.
-void update_from(ExecutableContents& contents, const std::vector<CUgraphNode>& replaced,
-                 CUgraph graph) {
-  Operations operations = operations_in(graph);
-  const std::vector<CUgraphNode> replacing = pairing_order(graph);
-  const Locked<Memory> memory;
+// Both lists are in pairing order. If they do not pair, the host has changed a graph since it was
+// used, and nothing is known any more. Needs Locked<Memory>.
+void replace_paired(ExecutableContents& contents, const std::vector<CUgraphNode>& replaced,
+                    const std::vector<CUgraphNode>& replacing, Operations operations) {
+  contents.checked_at = 0;
   if (replaced.size() != replacing.size()) return contents.operations.clear();
   for (std::size_t index = 0; index < replaced.size(); ++index) {
     replace(contents, replaced[index], operations[replacing[index]]);
   }
 }
 
-// Empty if the source has gone before its order was needed.
-std::vector<CUgraphNode> source_order(ExecutableContents& contents) {
-  CUgraph source = nullptr;
-  {
-    const Locked<Memory> memory;
-    if (!contents.source_order.empty() || contents.source == nullptr) return contents.source_order;
-    source = contents.source;
+// Needs Locked<Memory>, and the source's order.
+void key_by_source(ExecutableContents& contents) {
+  if (contents.key_order.empty()) return;
+  replace_paired(contents, contents.source_order, std::exchange(contents.key_order, {}),
+                 std::exchange(contents.operations, {}));
+}
+
+// For a call that names one of the source's nodes. `disables` says that the source's order may be
+// needed later, when the source has gone.
+std::shared_ptr<ExecutableContents> contents_by_node(CUgraphExec executable,
+                                                     bool disables = false) {
+  std::shared_ptr<ExecutableContents> contents = contents_of(executable);
+  if (contents == nullptr) return nullptr;
+  CUgraph unordered = nullptr;
+  if (const Locked<Memory> memory;
+      contents->source_order.empty() && (disables || !contents->key_order.empty())) {
+    unordered = contents->source;
   }
-  const std::vector<CUgraphNode> order = pairing_order(source);
+  std::vector<CUgraphNode> order =
+      unordered != nullptr ? pairing_order(unordered) : std::vector<CUgraphNode>();
   const Locked<Memory> memory;
-  return contents.source_order = order;
+  if (unordered != nullptr) contents->source_order = std::move(order);
+  key_by_source(*contents);
+  return contents;
 }
 
 void note_update(Call&, CUgraphExec executable, CUgraph graph) {
   const std::shared_ptr<ExecutableContents> contents = contents_of(executable);
   if (contents == nullptr) return;
-  Operations operations = operations_in(graph);
-  {
-    const Locked<Memory> memory;
-    contents->sound_at = 0;
-    if (contents->source == graph || (contents->source == nullptr && contents->disabled.empty())) {
-      contents->operations.swap(operations);
-      if (contents->source == nullptr) contents->drop_repeats();
-      return;
-    }
-    contents->operations.clear();
+  bool needs_pairing = false;
+  if (const Locked<Memory> memory; contents->source != graph) {
+    needs_pairing = contents->source != nullptr || !contents->disabled.empty();
   }
-  update_from(*contents, source_order(*contents), graph);
+  Operations operations = operations_in(graph);
+  std::vector<CUgraphNode> order =
+      needs_pairing ? pairing_order(graph) : std::vector<CUgraphNode>();
+  const Locked<Memory> memory;
+  contents->checked_at = 0;
+  contents->operations.swap(operations);
+  contents->key_order = std::move(order);
+  // A node stays disabled through an update.
+  if (!contents->disabled.empty()) key_by_source(*contents);
+  if (contents->source == nullptr) contents->drop_repeats();
 }
 
 void note_child_updated(Call&, CUgraphExec executable, CUgraphNode node, CUgraph graph) {
-  const std::shared_ptr<ExecutableContents> contents = contents_of(executable);
-  if (contents != nullptr) update_from(*contents, pairing_order(child_of(node)), graph);
+  const std::shared_ptr<ExecutableContents> contents = contents_by_node(executable);
+  if (contents == nullptr) return;
+  const std::vector<CUgraphNode> replaced = pairing_order(child_of(node));
+  const std::vector<CUgraphNode> replacing = pairing_order(graph);
+  Operations operations = operations_in(graph);
+  const Locked<Memory> memory;
+  replace_paired(*contents, replaced, replacing, std::move(operations));
 }
 
 template <class Params>
 void note_node_updated(Call& call, CUgraphExec executable, CUgraphNode node, Params params) {
-  const std::shared_ptr<ExecutableContents> contents = contents_of(executable);
+  const std::shared_ptr<ExecutableContents> contents = contents_by_node(executable);
   if (contents == nullptr) return;
   OperationPtr operation = operation_from(call, "set", params);
   const Locked<Memory> memory;
@@ -238,17 +256,13 @@ void note_any_node_updated(Call& call, CUgraphExec executable, CUgraphNode node,
 }
 
 void note_enabled(Call&, CUgraphExec executable, CUgraphNode node, unsigned is_enabled) {
-  const std::shared_ptr<ExecutableContents> contents = contents_of(executable);
+  const std::shared_ptr<ExecutableContents> contents =
+      contents_by_node(executable, is_enabled == 0);
   if (contents == nullptr) return;
-  // The node stays disabled through an update, which may come after the source has gone.
-  const bool lacks_order = (Locked<Memory>(), contents->source_order.empty());
-  if (is_enabled == 0 && lacks_order) source_order(*contents);
   const Locked<Memory> memory;
-  if (is_enabled == 0) {
-    contents->disabled.insert(node);
-  } else if (contents->disabled.erase(node) != 0) {
-    contents->sound_at = 0;
-  }
+  const bool has_changed = is_enabled == 0 ? contents->disabled.insert(node).second
+                                           : contents->disabled.erase(node) != 0;
+  if (has_changed) contents->checked_at = 0;
 }
 
 template <class Params, auto add, auto set, auto update>

@@ -50,10 +50,9 @@ void Memory::for_each_allocation(os::AddressRange range,
   allocations_.for_each(range, visit);
 }
 
-void Memory::forget_allocations_of(CUcontext context) {
-  allocations_.erase_if(all_addresses, [&](os::AddressRange, const ResourcePtr& each) {
-    return each->context == context;
-  });
+void Memory::forget_allocations(absl::FunctionRef<bool(const Resource&)> selects) {
+  allocations_.erase_if(all_addresses,
+                        [&](os::AddressRange, const ResourcePtr& each) { return selects(*each); });
 }
 
 void Memory::bury(const ResourcePtr& resource, const Death& death) {
@@ -66,22 +65,22 @@ void Memory::bury(const ResourcePtr& resource, const Death& death) {
     if (resource->has_blocks && !keeps_blocks) blocks.remove_all_in(resource->range);
     extents.remove(resource->range, keeps_blocks);
   }
-  if (resource->names != 0) doubt(resource);
+  if (resource->graph_refs != 0) check_launches_for(resource);
 }
 
-void Memory::doubt(ResourcePtr resource) {
-  if (doubted_.size() == doubted_.capacity()) {
-    std::erase_if(doubted_, [](const ResourcePtr& each) { return each->names == 0; });
-    doubted_.reserve(2 * doubted_.size());
+void Memory::check_launches_for(ResourcePtr resource) {
+  if (checked_for_.size() == checked_for_.capacity()) {
+    std::erase_if(checked_for_, [](const ResourcePtr& each) { return each->graph_refs == 0; });
+    checked_for_.reserve(2 * checked_for_.size());
   }
-  doubted_.push_back(std::move(resource));
-  ++doubts_;
+  checked_for_.push_back(std::move(resource));
+  ++generation_;
   slow_path::set(slow_path::graph_names_freed, true);
 }
 
-void Memory::drop_settled_doubts() {
-  while (!doubted_.empty() && doubted_.back()->names == 0) doubted_.pop_back();
-  slow_path::set(slow_path::graph_names_freed, !doubted_.empty());
+void Memory::update_launch_checking() {
+  while (!checked_for_.empty() && checked_for_.back()->graph_refs == 0) checked_for_.pop_back();
+  slow_path::set(slow_path::graph_names_freed, !checked_for_.empty());
 }
 
 }  // namespace cuguard

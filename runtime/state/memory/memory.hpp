@@ -22,19 +22,18 @@ class Memory {
   ResourcePtr live_allocation_at(std::uintptr_t address);
   void for_each_allocation(os::AddressRange range,
                            absl::FunctionRef<void(const ResourcePtr&)> visit);
-  // For allocations whose fate is not known.
-  void forget_allocations_of(CUcontext context);
+  void forget_allocations(absl::FunctionRef<bool(const Resource&)> selects);
   // Whether the number lies between the lowest and the highest address ever allocated.
   bool may_be_address(std::uintptr_t number) const { return span_.contains(number); }
 
   void bury(const ResourcePtr& resource, const Death& death);
 
   // While a graph names this resource, which has gone or may go unseen, launches are checked.
-  void doubt(ResourcePtr resource);
-  // Changes with each doubt().
-  std::uint64_t doubts() const { return doubts_; }
+  void check_launches_for(ResourcePtr resource);
+  // Changes with each check_launches_for().
+  std::uint64_t generation() const { return generation_; }
   // Ends the checking of launches if no graph names such a resource any more.
-  void drop_settled_doubts();
+  void update_launch_checking();
 
  private:
   void forget_old_deaths();
@@ -42,16 +41,13 @@ class Memory {
   RangeMap<ResourcePtr> allocations_;
   std::size_t size_after_forgetting_ = 0;
   os::AddressRange span_;
-  std::vector<ResourcePtr> doubted_;
-  std::uint64_t doubts_ = 1;
+  std::vector<ResourcePtr> checked_for_;
+  std::uint64_t generation_ = 1;
 };
 
 // What a call that frees or unregisters one allocation is given. Its first argument.
 inline std::uintptr_t freed_address(const Call& call) { return call.argument<std::uintptr_t>(0); }
 bool frees_allocation(const EntryPoint& entry);
-
-// Set when the driver allocates for this thread. A pool does that just before it hands out a block.
-inline constinit thread_local bool has_new_allocation = false;
 
 void track_allocations(const Steps& steps);
 

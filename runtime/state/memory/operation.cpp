@@ -56,15 +56,15 @@ bool OperationBuilder::name_in(Memory& memory, os::AddressRange range, const Arg
     if (word != nullptr && !memory.blocks.holds(address)) return true;
   } else if (ResourcePtr block = memory.blocks.find(address)) {
     allocation->has_blocks = true;
-    operation_->uses.push_back({Name(std::move(block)), address, word});
+    operation_->uses.push_back({GraphRef(std::move(block)), address, word});
   } else if (allocation->has_blocks && word != nullptr) {
     return false;
   }
-  operation_->uses.push_back({Name(allocation), address, word});
+  operation_->uses.push_back({GraphRef(allocation), address, word});
   // A range may run on through further mappings.
   if (allocation->type != Resource::Type::mapped || range.end <= allocation->range.end) return true;
   memory.for_each_allocation({allocation->range.end, range.end}, [&](const ResourcePtr& next) {
-    if (next->is_live()) operation_->uses.push_back({Name(next), next->range.begin, word});
+    if (next->is_live()) operation_->uses.push_back({GraphRef(next), next->range.begin, word});
   });
   return true;
 }
@@ -74,7 +74,7 @@ void OperationBuilder::name(const KernelCall& launch) {
   const auto [kernel, code] = loaded_kernel_of(launch.function);
   operation_->kernel = kernel;
   const Locked<Memory> memory;
-  if (code != nullptr) operation_->uses.push_back({Name(code)});
+  if (code != nullptr) operation_->uses.push_back({GraphRef(code)});
   launch.for_each_word(*kernel, [&](ArgumentWord& word, std::uintptr_t value) {
     if (memory->may_be_address(value) && !name_in(*memory, {value, value + 1}, &word)) {
       word.holds_rubbish = !word.is_whole_argument;
@@ -92,7 +92,7 @@ void OperationBuilder::name_handle(Kind kind, void* handle) {
     watcher->handle->handle_name = record->name();
     record->watcher = std::move(watcher);
   }
-  operation_->uses.push_back({Name(static_cast<HandleWatcher&>(*record->watcher).handle)});
+  operation_->uses.push_back({GraphRef(static_cast<HandleWatcher&>(*record->watcher).handle)});
 }
 
 void OperationBuilder::name(CUevent event) { name_handle(Kind::event, event); }
@@ -108,8 +108,8 @@ void OperationBuilder::name_pageable(std::uintptr_t address) {
   if (driver::memory_type(address) != 0U || !os::is_mapped(address)) return;
   const ResourcePtr pageable = make_resource(Resource::Type::pageable, {address, address + 1});
   pageable->stack_owner = StackOwner::of(address);
-  operation_->uses.push_back({Name(pageable), address});
-  Locked<Memory>()->doubt(pageable);
+  operation_->uses.push_back({GraphRef(pageable), address});
+  Locked<Memory>()->check_launches_for(pageable);
 }
 
 void OperationBuilder::name(const CUDA_KERNEL_NODE_PARAMS_v1* params) {

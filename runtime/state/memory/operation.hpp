@@ -9,7 +9,7 @@
 namespace cuguard {
 
 struct Use {
-  Name resource;
+  GraphRef resource;
   std::uintptr_t address = 0;
   // Null where the use is certain, as that of a copy is.
   const ArgumentWord* word = nullptr;
@@ -22,7 +22,7 @@ struct Operation {
   const char* call;
   bool is_set = false;  // of memory, to a value
   const Kernel* kernel = nullptr;
-  absl::InlinedVector<Use, 4> uses;
+  absl::InlinedVector<Use, 6> uses;
 
   Operand operand(const Use& use) const { return {call, kernel, use.word}; }
   // "captured as argument 3 of fill"

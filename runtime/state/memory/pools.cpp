@@ -52,10 +52,9 @@ Extent* live_extent_at(Memory& memory, std::uintptr_t begin) {
 
 }  // namespace
 
-void note_block_allocated(Pool pool, std::uintptr_t begin, std::size_t size) {
-  if (begin == 0 || begin + size <= begin) return;
+void note_block_allocated(Pool pool, os::AddressRange block) {
+  if (block.begin == 0 || block.end <= block.begin) return;
   follow([&] {
-    const os::AddressRange block{begin, begin + size};
     if (has_new_allocation || slow_path::is_on(slow_path::capturing)) [[unlikely]]
       describe_allocations_under(pool, block);
     const Locked<Memory> memory;
@@ -72,7 +71,8 @@ void note_block_freed(std::uintptr_t begin, const os::Frame& caller) {
       const Locked<Memory> memory;
       block = memory->blocks.remove(begin);
       Extent* extent = live_extent_at(*memory, begin);
-      if ((block == nullptr || block->names == 0) && (extent == nullptr || extent->is_routine())) {
+      if ((block == nullptr || block->graph_refs == 0) &&
+          (extent == nullptr || extent->is_routine())) {
         if (extent != nullptr) memory->extents.free_block(*extent, {});
         return;
       }

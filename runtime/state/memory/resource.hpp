@@ -1,6 +1,7 @@
 // Something that work on the GPU can name and outlive: memory, code or a handle.
 #pragma once
 
+#include <array>
 #include <atomic>
 #include <memory>
 #include <optional>
@@ -44,9 +45,13 @@ struct Resource {
   std::optional<StackOwner> stack_owner;
   // A hash of the stack of the last launch at which that frame was live.
   std::atomic<std::uint64_t> live_under{0};
-  std::uint64_t defences = 0;  // how often a pool has offered its addresses since it was freed
+  std::uint64_t times_offered = 0;  // how often a pool has offered its addresses since it was freed
 
-  std::atomic<int> names{0};              // by graphs' operations
+  // For ExecutableContents::drop_repeats: when it last met a kernel's use of this, and a certain
+  // one.
+  std::array<std::uint64_t, 2> last_pass{};
+
+  std::atomic<int> graph_refs{0};         // by graphs' operations
   std::atomic<bool> is_kept_back{false};  // freed, and its address cannot be reissued
 
   bool is_live() const { return !death; }
@@ -68,16 +73,18 @@ inline ResourcePtr make_resource(Resource::Type type, os::AddressRange range = {
 }
 
 // A graph's reference to a resource.
-class Name {
+class GraphRef {
  public:
-  explicit Name(ResourcePtr resource) : resource_(std::move(resource)) { ++resource_->names; }
-  Name(Name&& other) noexcept = default;
-  Name& operator=(Name&& other) noexcept {
+  explicit GraphRef(ResourcePtr resource) : resource_(std::move(resource)) {
+    ++resource_->graph_refs;
+  }
+  GraphRef(GraphRef&& other) noexcept = default;
+  GraphRef& operator=(GraphRef&& other) noexcept {
     resource_.swap(other.resource_);
     return *this;
   }
-  ~Name() {
-    if (resource_ != nullptr) --resource_->names;
+  ~GraphRef() {
+    if (resource_ != nullptr) --resource_->graph_refs;
   }
 
   Resource& operator*() const { return *resource_; }
