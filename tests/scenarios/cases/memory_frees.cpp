@@ -166,6 +166,32 @@ SCENARIOS {
         CHECK(replay(executable));
       });
 
+  Scenario("memory/kept-back/an-empty-copy-may-name-it").needs(fake_driver).runs([] {
+    const Buffer buffer, other;
+    into_executable(capture_graph(write_by_kernel, buffer.address));
+    CHECK(buffer.release());
+    CHECK(cuMemcpyDtoDAsync(buffer.address, other.address, 0, make_stream()));
+  });
+
+  // The first launch is what makes cuguard list the pageable sources.
+  Scenario("memory/graph/pageable-source-of-a-disabled-node")
+      .bare(Ending::crashes)
+      .reports({"graph-uses-freed", {"pageable"}, {"launched", "captured as *"}, "error"})
+      .runs_with_twin([](bool mistaken) {
+        const Buffer from(Memory::pageable, large_bytes), to;
+        CUgraph graph = capture_graph([&](CUstream stream) {
+          return cuMemcpyHtoDAsync(to.address, from.on_host(), to.bytes, stream);
+        });
+        CUgraphExec executable = instantiate(graph);
+        CHECK(replay(executable));
+        CUgraphNode copy = nullptr;
+        std::size_t count = 1;
+        CHECK(cuGraphGetNodes(graph, &copy, &count));
+        CHECK(cuGraphNodeSetEnabled(executable, copy, mistaken ? 1 : 0));
+        CHECK(from.release());
+        EXPECT(replay(executable), refused_if(mistaken));
+      });
+
   Scenario("memory/off").set("CUGUARD_MEMORY_CHECK", "off").runs([] {
     replay_into_a_newcomer(write_by_set);
     const Buffer buffer;
