@@ -86,6 +86,7 @@ void attend(const Steps& steps) {
   attend_to_streams_and_events(steps);
   attend_to_user_objects(steps);
   attend_to_resources(steps);
+  attend_to_physical_allocations(steps);
 }
 
 [[gnu::flatten]] CUresult create_handle(Call& call, Kind kind, void** out, CUcontext context,

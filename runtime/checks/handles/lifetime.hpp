@@ -13,6 +13,7 @@ void attend_to_graphs(const Steps& steps);
 void attend_to_nodes(const Steps& steps);
 void attend_to_user_objects(const Steps& steps);
 void attend_to_resources(const Steps& steps);
+void attend_to_physical_allocations(const Steps& steps);
 void explain_failures(const Steps& steps);
 
 // Proceeds with a call that writes a new, empty object to `out`, and records it. `context` is null

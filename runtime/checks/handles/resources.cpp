@@ -1,4 +1,4 @@
-// Libraries, modules, functions, pools, arrays and physical allocations. Any entry point whose
+// Libraries, modules, functions, pools and arrays. Any entry point whose
 // first parameter receives one is attended to.
 #include "runtime/checks/handles/lifetime.hpp"
 
@@ -12,7 +12,7 @@ namespace {
 
 bool gives_resource(const EntryPoint& entry) {
   const Role role = entry.parameters.roles[0];
-  return role >= Role::library_out && role <= Role::physical_out;
+  return role >= Role::library_out && role <= Role::function_out;
 }
 
 Kind kind_given_by(const EntryPoint& entry) {
@@ -83,21 +83,9 @@ std::size_t count_given(const Call& call, Source source) {
   return std::min(count, call.argument<unsigned>(1));
 }
 
-// Each of cuMemCreate, cuMemRetainAllocationHandle and the import needs its own cuMemRelease.
-void note_physical(Call& call, void* handle) {
-  const CallSite& created = call.site();
-  Registry registry(Kind::physical, handle);
-  if (Record* record = registry.find_live(Kind::physical, handle)) {
-    ++record->as<PhysicalState>().references;
-  } else {
-    registry.add(Kind::physical, handle, created);
-  }
-}
-
 void note_resource(Call& call, void** out) {
   if (out == nullptr) return;
   const Kind kind = kind_given_by(call.entry);
-  if (kind == Kind::physical) return note_physical(call, *out);
   if (call.entry.effect == Effect::create) {
     const CallSite& created = call.site();
     const bool has_context = kind != Kind::library && kind != Kind::pool;
@@ -135,7 +123,7 @@ CUresult destroy_resource(Call& call, void* handle) {
 
 bool destroys_resource(const EntryPoint& entry) {
   const Role role = entry.parameters.roles[0];
-  return destroys(entry.effect) && role >= Role::library && role <= Role::physical;
+  return destroys(entry.effect) && role >= Role::library && role <= Role::module;
 }
 
 void expect_dead_pools(Call&) { slow_path::set(slow_path::pool_destroyed, true); }
@@ -147,19 +135,6 @@ void forget_array_part(Call&, CUarray array) {
   if (record != nullptr && record->owner != nullptr) registry.forget(*record);
 }
 
-// Only the last release goes on to destroy_resource.
-CUresult release_physical(Call& call) {
-  void* handle = call.argument<void*>(0);
-  bool others_remain = false;
-  if (const Registry registry(Kind::physical, handle);
-      Record* record = registry.find_live(Kind::physical, handle)) {
-    std::uint64_t& references = record->as<PhysicalState>().references;
-    others_remain = references > 1;
-    if (others_remain) --references;
-  }
-  return others_remain ? call.call_driver() : call.proceed();
-}
-
 }  // namespace
 
 void attend_to_resources(const Steps& steps) {
@@ -169,7 +144,6 @@ void attend_to_resources(const Steps& steps) {
   steps.when(slow_path::pool_destroyed).after<note_pool_of_pointer, cuPointerGetAttribute>();
   steps.when(slow_path::pool_destroyed).after<note_pools_of_pointer, cuPointerGetAttributes>();
   steps.before<forget_array_part, cuArrayDestroy>();
-  steps.around<release_physical, cuMemRelease>();
   steps.around<destroy_resource>(destroys_resource);
 }
 

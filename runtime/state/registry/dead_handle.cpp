@@ -7,8 +7,8 @@ namespace {
 
 CUresult driver_error_for(const Record& record) {
   if (record.death.circumstance == with_green_context) return CUDA_ERROR_CONTEXT_IS_DESTROYED;
-  const bool is_invalid_value =
-      (record.kind >= Kind::graph && record.kind <= Kind::user_object) || record.kind == Kind::pool;
+  const bool is_invalid_value = (record.kind >= Kind::graph && record.kind <= Kind::user_object) ||
+                                record.kind == Kind::pool || record.kind == Kind::physical;
   return is_invalid_value ? CUDA_ERROR_INVALID_VALUE : CUDA_ERROR_INVALID_HANDLE;
 }
 

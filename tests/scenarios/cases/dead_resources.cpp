@@ -250,22 +250,33 @@ void declare_memory_handles() {
         EXPECT(copy_into(level), error_if(mistaken, CUDA_ERROR_INVALID_HANDLE));
       });
 
-  Scenario("dead/array/destroyed-after-a-reset")
-      .bare(Ending::crashes)
-      .reports({"double-destroy", {"with its context, by cuDevicePrimaryCtxReset"}})
+  Scenario("dead/array/destroyed-after-a-reset-is-harmless").runs([] {
+    CUarray array = make_array();
+    CHECK(cuDevicePrimaryCtxReset(0));
+    EXPECT(cuArrayDestroy(array), CUDA_ERROR_CONTEXT_IS_DESTROYED);
+  });
+
+  Scenario("dead/array/used-after-a-reset")
+      .bare(Ending::unspecified)
+      .reports({"use-after-destroy", {"with its context, by cuDevicePrimaryCtxReset"}})
       .runs_with_twin([](bool mistaken) {
         CUarray array = make_array();
         if (mistaken) CHECK(cuDevicePrimaryCtxReset(0));
         use_device();
-        EXPECT(cuArrayDestroy(array), error_if(mistaken, CUDA_ERROR_INVALID_HANDLE));
+        EXPECT(copy_into(array), error_if(mistaken, CUDA_ERROR_INVALID_HANDLE));
       });
 
+  // While one mapping remains, the driver accepts the released handle.
   Scenario("dead/physical/mapped")
+      .bare(Ending::unspecified)
       .reports({"use-after-destroy", {"cuMemMap", "physical allocation #"}, {"used", "destroyed"}})
       .runs_with_twin([](bool mistaken) {
         const CUdeviceptr range = reserve_range();
+        const CUdeviceptr first = reserve_range();
         const CUmemGenericAllocationHandle handle = make_physical();
-        if (mistaken) CHECK(cuMemRelease(handle));
+        CHECK(cuMemMap(first, physical_bytes, 0, handle, 0));
+        CHECK(cuMemRelease(handle));
+        if (mistaken) CHECK(cuMemUnmap(first, physical_bytes));
         EXPECT(cuMemMap(range, physical_bytes, 0, handle, 0), refused_if(mistaken));
       });
 
