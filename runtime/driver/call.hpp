@@ -2,6 +2,7 @@
 #pragma once
 
 #include <absl/functional/function_ref.h>
+#include <bit>
 #include <optional>
 #include <span>
 
@@ -13,20 +14,29 @@ namespace cuguard {
 
 class Call;
 
-struct Step {
-  slow_path::Flags when;
-  CUresult (*run)(Call&);
-};
+using Step = CUresult (*)(Call&);
+// One bit for each step of a pipeline, the outermost lowest.
+using StepSet = std::uint32_t;
 
-// The steps that attend to one entry point, outermost first.
+// The steps that attend to one entry point. A call pays nothing for those that it skips.
 struct Pipeline {
   slow_path::Flags wanted = 0;  // by any of them
-  std::size_t count = 0;
-  std::array<Step, 20> steps{};
+  std::uint32_t count = 0;
+  std::array<StepSet, 32> steps_by_flag{};
+  std::array<Step, 24> steps{};
 
-  void append(Step step) {
-    steps.at(count++) = step;
-    wanted |= step.when;
+  void append(slow_path::Flags when, Step step) {
+    steps.at(count) = step;
+    wanted |= when;
+    for (; when != 0; when &= when - 1) steps_by_flag[std::countr_zero(when)] |= 1U << count;
+    ++count;
+  }
+
+  StepSet steps_for(slow_path::Flags flags) const {
+    StepSet chosen = 0;
+    for (flags &= wanted; flags != 0; flags &= flags - 1)
+      chosen |= steps_by_flag[std::countr_zero(flags)];
+    return chosen;
   }
 };
 
@@ -44,20 +54,17 @@ class Call {
 
   // Runs the steps that one of `flags` calls for, and then the driver.
   CUresult run(const Pipeline& pipeline, slow_path::Flags flags) {
-    next_ = pipeline.steps.data();
-    end_ = next_ + pipeline.count;
-    flags_ = flags;
+    steps_ = pipeline.steps.data();
+    steps_left_ = pipeline.steps_for(flags);
     return proceed();
   }
   // For a step: runs the later steps and the driver, with the arguments as they now stand.
   [[gnu::always_inline]] CUresult proceed() {
-    const Step* const resume = next_;
-    const Step* step = resume;
-    while (step != end_ && (step->when & flags_) == 0) ++step;
-    if (step == end_) return call_driver();
-    next_ = step + 1;
-    const CUresult result = step->run(*this);
-    next_ = resume;
+    const StepSet left = steps_left_;
+    if (left == 0) return call_driver();
+    steps_left_ = left & (left - 1);
+    const CUresult result = steps_[std::countr_zero(left)](*this);
+    steps_left_ = left;
     return result;
   }
   CUresult call_driver();
@@ -117,11 +124,10 @@ class Call {
   void* function_;
   void* const* arguments_;
   const os::Frame& hook_;
-  const Step* next_ = nullptr;
-  const Step* end_ = nullptr;
+  const Step* steps_ = nullptr;
   CallSite site_;
   os::KeepLastError last_error_;
-  slow_path::Flags flags_ = 0;
+  StepSet steps_left_ = 0;
   std::optional<CUresult> result_;
   bool is_inside_driver_ = false;
 };

@@ -94,9 +94,9 @@ class Steps {
   }
 
  private:
-  void add(Selector selects, CUresult (*step)(Call&)) const {
+  void add(Selector selects, Step step) const {
     for (std::size_t index = 0; index < table_.size(); ++index) {
-      if (selects(table_[index])) pipelines_[index].append({when_, step});
+      if (selects(table_[index])) pipelines_[index].append(when_, step);
     }
   }
 
