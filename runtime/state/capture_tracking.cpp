@@ -73,7 +73,7 @@ void note_work(Call& call) {
   auto* kernel = call.first<CUfunction>(Role::function);
   WordHash work;
   work.add(key, reinterpret_cast<std::uintptr_t>(kernel));
-  work.add(Captures::admissions.load(std::memory_order_relaxed), 0);
+  work.add(Captures::membership_changes.load(std::memory_order_relaxed), 0);
   std::uint64_t& slot = noted[work.value() % noted.size()];
   if (slot != work.value() && note_new_work(call, key, kernel)) slot = work.value();
 }
@@ -85,7 +85,13 @@ void note_destroy(Call&, CUstream stream) {
 }  // namespace
 
 bool is_member_of_capture(CUstream stream) {
-  return Locked<Captures>()->member(key_of(stream)).first != nullptr;
+  if (!slow_path::is_on(slow_path::capturing)) return false;
+  static constinit thread_local std::pair<StreamKey, std::uint64_t> last_member;
+  const std::pair asked(key_of(stream),
+                        Captures::membership_changes.load(std::memory_order_relaxed));
+  if (asked != last_member && Locked<Captures>()->member(asked.first).first != nullptr)
+    last_member = asked;
+  return asked == last_member;
 }
 
 bool is_capturing(CUstream stream) {

@@ -17,9 +17,13 @@ std::pair<Capture*, Member*> Captures::member(StreamKey key) {
   return {capture, &capture->members[index]};
 }
 
+void Captures::count_change() {
+  membership_changes.store(membership_changes + 1, std::memory_order_relaxed);
+}
+
 void Captures::admit_newest_member(Capture& capture) {
   members_[capture.members.back().key] = {&capture, capture.members.size() - 1};
-  admissions.store(admissions + 1, std::memory_order_relaxed);
+  count_change();
 }
 
 CapturePtr Captures::share(const Capture* capture) const {
@@ -42,6 +46,7 @@ void Captures::end(const Capture& capture) {
     if (found != map.end() && found->second.capture == &capture) map.erase(found);
   };
   for (const Member& each : capture.members) erase_own(members_, each.key);
+  count_change();
   for (CUevent event : capture.events) erase_own(events_, event);
   std::erase_if(all_, [&](const CapturePtr& each) { return each.get() == &capture; });
   if (!all_.empty()) return;
@@ -53,6 +58,7 @@ void Captures::end(const Capture& capture) {
 void Captures::leave(StreamKey key) {
   const auto found = members_.find(key);
   if (found != members_.end() && found->second.index != 0) members_.erase(found);
+  count_change();
 }
 
 void Captures::record_event(CUevent event, StreamKey key) {

@@ -78,8 +78,8 @@ using CapturePtr = std::shared_ptr<Capture>;
 
 class Captures {
  public:
-  // How often a stream has become a member. Read without the lock.
-  static inline constinit std::atomic<std::uint64_t> admissions{0};
+  // How often streams have joined or left a capture. Read without the lock.
+  static inline constinit std::atomic<std::uint64_t> membership_changes{0};
   // Whether an open capture may have a fork. Read without the lock.
   static inline constinit std::atomic<bool> has_forks{false};
 
@@ -111,6 +111,7 @@ class Captures {
   };
 
   void admit_newest_member(Capture& capture);
+  static void count_change();
 
   std::vector<CapturePtr> all_;
   absl::btree_map<StreamKey, Place> members_;
@@ -126,6 +127,7 @@ struct CapturesAndRecords {
 // Whether `graph` lies below `ancestor`.
 bool is_nested_in(const Record* graph, const Record* ancestor);
 
+// Takes no lock for the member that this thread asked about last.
 bool is_member_of_capture(CUstream stream);
 // By the driver's word, or by our own records if it gives none.
 bool is_capturing(CUstream stream);
