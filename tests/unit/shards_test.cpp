@@ -86,6 +86,29 @@ TEST_CASE_METHOD(Heaps, "a context owns handles in every shard, and they still t
   CHECK(registry.handles_of(handle)[0].get()->handle == at(2, 2));
 }
 
+TEST_CASE_METHOD(Heaps, "a function dies with its library in another shard, and slows no graph") {
+  struct Obituary : Watcher {
+    explicit Obituary(std::string& written) : text(written) {}
+    void on_death(const Record& record) override { text = record.death.circumstance; }
+    std::string& text;
+  };
+  add_thread({1});
+  add_thread({2});
+  std::string circumstance;
+  {
+    Registry registry(*shards);
+    Record& library = registry.add(Kind::library, at(1, 1), {});
+    registry.sight(Kind::function, at(2, 1), library, {}).watcher =
+        std::make_unique<Obituary>(circumstance);
+  }
+  CHECK(shards_locked_for(Kind::function, at(2, 1)) == 1);
+  CHECK(shards_locked_for(Kind::graph, at(2, 2)) == 1);
+  Registry registry(Kind::library, at(1, 1), nullptr, *shards);
+  registry.retire(*registry.find(Kind::library, at(1, 1)), {});
+  CHECK(circumstance == "with its library");
+  CHECK(registry.find(Kind::function, at(2, 1))->life == Life::dead);
+}
+
 TEST_CASE_METHOD(Heaps, "numbers and generations are unique, and the first numbers are in order") {
   for (const std::uintptr_t region : {1, 2, 3}) add_thread({region});
   Registry registry(*shards);

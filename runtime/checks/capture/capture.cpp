@@ -81,13 +81,17 @@ bool is_harmless_on_success(Call& call) {
   note_failure(call, result, unblamed_captures());
 }
 
-// The calls that are always harmless on success stay on the fast path.
-bool needs_watching(const EntryPoint& entry) {
-  return entry.effect != Effect::benign && entry.effect != Effect::current_context;
+// These need no step: it is enough to hear that one has failed.
+bool harms_only_by_failing(const EntryPoint& entry) {
+  return entry.effect == Effect::benign || entry.effect == Effect::launch;
 }
 
-void note_benign_failure(Call& call, CUresult result) {
-  if (call.entry.effect == Effect::benign && slow_path::is_on(slow_path::capturing)) {
+bool needs_watching(const EntryPoint& entry) {
+  return !harms_only_by_failing(entry) && entry.effect != Effect::current_context;
+}
+
+void note_unwatched_failure(Call& call, CUresult result) {
+  if (harms_only_by_failing(call.entry) && slow_path::is_on(slow_path::capturing)) {
     note_unforeseen_failure(call, result);
   }
 }
@@ -109,7 +113,7 @@ void attend(const Steps& steps) {
   steps.when(slow_path::capturing)
       .before<cancel_nested_captures>(with_effect<Effect::sync_context>);
   steps.when(slow_path::capturing).around<watch_for_invalidation>(needs_watching);
-  call_failed.subscribe(note_benign_failure);
+  call_failed.subscribe(note_unwatched_failure);
   attend_to_closing(steps);
   attend_to_cleanup(steps);
   attend_to_hierarchy(steps);
