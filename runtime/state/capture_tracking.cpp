@@ -86,12 +86,12 @@ void note_destroy(Call&, CUstream stream) {
 
 bool is_member_of_capture(CUstream stream) {
   if (!slow_path::is_on(slow_path::capturing)) return false;
-  static constinit thread_local std::pair<StreamKey, std::uint64_t> last_member;
+  static constinit thread_local std::array<std::pair<StreamKey, std::uint64_t>, 16> members{};
   const std::pair asked(key_of(stream),
                         Captures::membership_changes.load(std::memory_order_relaxed));
-  if (asked != last_member && Locked<Captures>()->member(asked.first).first != nullptr)
-    last_member = asked;
-  return asked == last_member;
+  auto& known = members[hash_address(stream) >> 60];
+  if (asked != known && Locked<Captures>()->member(asked.first).first != nullptr) known = asked;
+  return asked == known;
 }
 
 bool is_capturing(CUstream stream) {

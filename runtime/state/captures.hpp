@@ -127,7 +127,7 @@ struct CapturesAndRecords {
 // Whether `graph` lies below `ancestor`.
 bool is_nested_in(const Record* graph, const Record* ancestor);
 
-// Takes no lock for the member that this thread asked about last.
+// Takes no lock for a member that this thread has lately asked about.
 bool is_member_of_capture(CUstream stream);
 // By the driver's word, or by our own records if it gives none.
 bool is_capturing(CUstream stream);
