@@ -117,14 +117,20 @@ struct Hooks<CUresult(Types...)> {
     if constexpr (id == EntryId::count) {
       return function(arguments...);
     } else {
-      const EntryPoint& entry = entry_points[static_cast<std::size_t>(id)];
+      constexpr const EntryPoint& entry = entry_points[static_cast<std::size_t>(id)];
       const std::array<void*, sizeof...(Types)> addresses{&arguments...};
       const Arguments named{entry.parameters, addresses.data()};
-      device_fault::Journalling journalling(entry, named);
-      const CUresult result = function(arguments...);
-      if (result == CUDA_SUCCESS) [[likely]]
-        journalling.succeed();
-      return result;
+      if constexpr (constexpr auto action = device_fault::action_of(entry)) {
+        device_fault::Journalling<*action, Arguments> journalling(entry, named);
+        const CUresult result = function(arguments...);
+        if (result == CUDA_SUCCESS) [[likely]]
+          journalling.succeed();
+        return result;
+      } else {
+        const CUresult result = function(arguments...);
+        if (result == CUDA_SUCCESS) device_fault::note_current_context(entry, named);
+        return result;
+      }
     }
   }
 

@@ -21,6 +21,7 @@ enum Flag : Flags {
   healing = 1 << 6,
   checking_memory = 1 << 7,
   checking_memory_fully = 1 << 8,
+  launches_block = 1 << 27,  // CUDA_LAUNCH_BLOCKING: kernel and graph launches wait for their work
 
   // From what the program has done.
   capturing = 1 << 9,

@@ -46,9 +46,13 @@ void read_log_line(void*, CUlogLevel, char* message, std::size_t length) try {
   std::string_view line(message, length);
   line = line.substr(0, line.find_first_of(std::string_view("\n\0", 2)));
   const std::optional<LoggedFailure> failure = parse_failure(line);
-  if (!failure || !call_of_reason.get().empty()) logged_reason.set(failure ? "" : line);
-  call_of_reason.set(failure ? failure->call : "");
-  if (!failure) return;
+  if (!failure) {
+    logged_reason.set(line);
+    return call_of_reason.set("");
+  }
+  // A reason that already has its call is an earlier failure's.
+  if (!call_of_reason.get().empty()) logged_reason.set("");
+  call_of_reason.set(failure->call);
   const os::KeepLastError keep;
   driver_logged_failure.announce(*failure);
 } catch (const std::bad_alloc&) {  // NOLINT(bugprone-empty-catch): the line only adds to a report

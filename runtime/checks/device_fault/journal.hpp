@@ -24,7 +24,6 @@ enum class Action : std::uint8_t {
   prove_stream,
   prove_event,
   prove_context,
-  prove_everything,
 };
 
 struct Entry {
@@ -151,18 +150,24 @@ constexpr bool is_journalled(const EntryPoint& entry) {
   return action_of(entry) || changes_current_context(entry);
 }
 
-// One call's entry, begun before the driver is called and written if it succeeds. `Arguments` gives
-// first<Type>(Role), as a Call does. In a hook the entry point is a constant, and most of this
-// folds.
+// `Arguments` gives first<Type>(Role), as a Call does.
 template <class Arguments>
+[[gnu::always_inline]] inline void note_current_context(const EntryPoint& entry,
+                                                        const Arguments& arguments) {
+  const bool sets = entry.effect == Effect::current_context;
+  this_thread.context = sets ? arguments.template first<CUcontext>(Role::context) : nullptr;
+}
+
+// One call's entry, begun before the driver is called and written if it succeeds.
+template <Action action, class Arguments>
 class Journalling {
  public:
   [[gnu::always_inline]] Journalling(const EntryPoint& entry, const Arguments& arguments)
       : entry_(entry), arguments_(arguments) {
     // A wait proves only what came before it began.
-    if (action_of(entry) && blocks(entry.effect)) stamp_ = draw_stamp();
+    if (is_wait()) stamp_ = draw_stamp();
     // With CUDA_LAUNCH_BLOCKING a kernel can fault within its launch, and then has no name.
-    if (action_of(entry) == Action::launch_kernel) {
+    if constexpr (action == Action::launch_kernel) {
       name_ = known_name_of(first<CUfunction>(Role::function));
       if (name_ == 0) [[unlikely]]
         name_ = learn_name_of(first<CUfunction>(Role::function), false);
@@ -170,36 +175,28 @@ class Journalling {
   }
 
   [[gnu::always_inline]] void succeed(const CallSite& site = {}) {
-    if (changes_current_context(entry_)) {
-      const bool sets = entry_.effect == Effect::current_context;
-      this_thread.context = sets ? first<CUcontext>(Role::context) : nullptr;
-      return;
-    }
     // On WSL the call has passed through a second hook, which wrote the entry.
-    if (this_thread.entries_written != entries_before_) return;
-    if (action_of(entry_) == Action::launch_kernel && name_ == 0) [[unlikely]]
+    if (this_thread.entries_written != entries_before_) [[unlikely]]
+      return;
+    if (action == Action::launch_kernel && name_ == 0) [[unlikely]]
       name_ = learn_name_of(first<CUfunction>(Role::function), true);
-    Entry entry = describe();
-    entry.site = site;
-    this_thread.write(entry);
+    this_thread.write(describe(site));
   }
 
-  [[gnu::always_inline]] Entry describe() const {
-    Entry entry{stamp_, action_of(entry_).value_or(Action::take_risk), name_};
-    if (entry.action <= Action::take_risk) {
+  [[gnu::always_inline]] Entry describe(const CallSite& site = {}) const {
+    Entry entry{stamp_, action, name_, 0, nullptr, site};
+    if constexpr (action <= Action::take_risk) {
       entry.stamp = latest_stamp.load(std::memory_order_relaxed);
-    } else if (!blocks(entry_.effect)) {
-      entry.stamp = draw_stamp();
-    }
-    if (entry.action == Action::launch_graph) {
-      entry.subject = reinterpret_cast<std::uintptr_t>(first<CUgraphExec>(Role::executable));
-    } else if (entry.action != Action::launch_kernel) {
+    } else {
+      if (!is_wait()) entry.stamp = draw_stamp();
       entry.subject = reinterpret_cast<std::uintptr_t>(first<CUevent>(Role::event));
     }
-    if (entry.action == Action::prove_context) {
+    if constexpr (action == Action::launch_graph)
+      entry.subject = reinterpret_cast<std::uintptr_t>(first<CUgraphExec>(Role::executable));
+    if constexpr (action == Action::prove_context) {
       entry.context = first<CUcontext>(Role::context);
       if (entry.context == nullptr) entry.context = this_thread.current_context();
-    } else if (entry.action != Action::prove_event) {
+    } else if constexpr (action != Action::prove_event) {
       const auto* config = first<const CUlaunchConfig*>(Role::launch_config);
       CUstream stream = config != nullptr ? config->hStream : first<CUstream>(Role::stream);
       if (stream == nullptr) stream = entry_.per_thread ? CU_STREAM_PER_THREAD : CU_STREAM_LEGACY;
@@ -211,6 +208,10 @@ class Journalling {
   }
 
  private:
+  [[gnu::always_inline]] bool is_wait() const {
+    return action >= Action::prove_stream && blocks(entry_.effect);
+  }
+
   template <class Type>
   [[gnu::always_inline]] Type first(Role role) const {
     return arguments_.template first<Type>(role);

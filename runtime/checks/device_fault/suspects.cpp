@@ -5,7 +5,6 @@
 
 #include "runtime/stacks/symbols.hpp"
 #include "runtime/state/contexts.hpp"
-#include "runtime/state/order/side_effects.hpp"
 #include "runtime/state/order/stream_order.hpp"
 #include "runtime/state/registry/registry.hpp"
 
@@ -26,8 +25,6 @@ class Replay {
       order_.prove(events_[entry.subject]);
     } else if (entry.action == Action::prove_context) {
       order_.prove(order_.end_of_context(entry.context));
-    } else if (entry.action == Action::prove_everything) {
-      order_.prove(order_.end_of_everything());
     } else if (entry.action == Action::prove_stream) {
       order_.prove(order_.end_of(stream_of(entry)));
     } else if (entry.action == Action::record_event) {
@@ -39,12 +36,15 @@ class Replay {
   }
 
   bool is_suspect(Point point) const { return !order_.is_finished(point); }
+  CUcontext context_of(Point point) const {
+    return static_cast<CUcontext>(order_.find(point.stream)->context);
+  }
 
  private:
   Point add_work(const Entry& entry) {
     OrderedStream& stream = stream_of(entry);
     const Point point{stream.id, order_.add_operation(stream)};
-    if (entry.action <= Action::launch_graph && launches_block())
+    if (entry.action <= Action::launch_graph && slow_path::is_on(slow_path::launches_block))
       order_.prove(order_.end_of(stream));
     return point;
   }
@@ -63,10 +63,11 @@ class Replay {
       stream->context = record->context;
     }
     // A stream that is no longer known must still end with a context, or it stays a suspect.
-    if (stream->context == nullptr) stream->context = this_thread.current_context();
+    if (stream->context == nullptr) stream->context = current_context_;
     return *(known = &order_.add(std::move(stream)));
   }
 
+  CUcontext current_context_ = driver::current_context();
   StreamOrder order_;
   std::map<std::pair<StreamKey, CUcontext>, OrderedStream*> streams_;
   std::map<std::uintptr_t, Clock> events_;
@@ -80,7 +81,12 @@ std::string name_in_registry(Kind kind, std::uintptr_t handle, const char* unkno
 
 }  // namespace
 
-Suspects find_suspects() {
+std::optional<CUdevice> device_of(CUcontext context) {
+  const std::optional<Context> found = find_context(context);
+  return found ? std::optional(found->device) : std::nullopt;
+}
+
+Suspects find_suspects(std::optional<CUdevice> device, std::uint64_t since) {
   struct Line {
     Entry entry;
     bool follows_lost_work;
@@ -99,7 +105,8 @@ Suspects find_suspects() {
   for (Line& line : lines) line.point = replay.play(line.entry);
   Suspects suspects;
   for (const Line& line : lines) {
-    if (!replay.is_suspect(line.point)) continue;
+    if (!replay.is_suspect(line.point) || line.entry.stamp < since) continue;
+    if (device && device_of(replay.context_of(line.point)).value_or(*device) != *device) continue;
     suspects.work.push_back(line.entry);
     suspects.may_be_more |= line.follows_lost_work;
   }

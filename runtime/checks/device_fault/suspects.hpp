@@ -10,7 +10,11 @@ struct Suspects {
   bool may_be_more = false;  // earlier work had left its journal
 };
 
-Suspects find_suspects();
+// Only work that is stamped after `since`. Without a device, that of every device.
+Suspects find_suspects(std::optional<CUdevice> device, std::uint64_t since);
+
+// Nothing if the context is not known.
+std::optional<CUdevice> device_of(CUcontext context);
 
 // "stream #7", "the legacy stream"
 std::string name_of_stream(const Entry& entry);

@@ -4,8 +4,6 @@
 #include <algorithm>
 #include <map>
 
-#include "runtime/state/order/side_effects.hpp"
-
 namespace cuguard::device_fault {
 namespace {
 
@@ -72,32 +70,10 @@ std::string describe_launches(const Suspects& launches) {
 
 }  // namespace
 
-const char* name_of_sticky(CUresult error) {
-  switch (error) {
-#define STICKY(name) \
-  case name:         \
-    return #name
-    STICKY(CUDA_ERROR_CONTAINED);
-    STICKY(CUDA_ERROR_ILLEGAL_ADDRESS);
-    STICKY(CUDA_ERROR_LAUNCH_TIMEOUT);
-    STICKY(CUDA_ERROR_ASSERT);
-    STICKY(CUDA_ERROR_HARDWARE_STACK_ERROR);
-    STICKY(CUDA_ERROR_ILLEGAL_INSTRUCTION);
-    STICKY(CUDA_ERROR_MISALIGNED_ADDRESS);
-    STICKY(CUDA_ERROR_INVALID_ADDRESS_SPACE);
-    STICKY(CUDA_ERROR_INVALID_PC);
-    STICKY(CUDA_ERROR_LAUNCH_FAILED);
-    STICKY(CUDA_ERROR_TENSOR_MEMORY_LEAK);
-#undef STICKY
-    default:
-      return nullptr;
-  }
-}
-
 Finding describe_fault(const Symptom& symptom, const std::vector<RiskyWork>& risks,
                        const Suspects& launches) {
   Finding finding{Check::device_fault,
-                  fmt::format("{} met {}", symptom.call, name_of_sticky(symptom.error)),
+                  fmt::format("{} met {}", symptom.call, symptom.error_name),
                   "the error is passed on, and every later call will repeat it",
                   {{"noticed", symptom.site}}};
   // Freed memory faults with one of these two. After any other error it is one more suspect.
@@ -123,7 +99,7 @@ Finding describe_fault(const Symptom& symptom, const std::vector<RiskyWork>& ris
          each.site});
   }
   if (is_explained) return finding;
-  if (launches_block()) {
+  if (slow_path::is_on(slow_path::launches_block)) {
     finding.fix = "check that launch's arguments; compute-sanitizer finds the line in the kernel";
   } else if (!slow_path::is_on(slow_path::checking_memory_fully)) {
     finding.fix =

@@ -9,14 +9,13 @@ namespace cuguard::device_fault {
 struct Symptom {
   std::string call;
   CUresult error = CUDA_SUCCESS;
+  std::string error_name;
+  CUcontext context = nullptr;  // null if it is not known
   CallSite site;
 };
 
 // `risks` are those among the suspects, and `launches` the rest.
 Finding describe_fault(const Symptom& symptom, const std::vector<RiskyWork>& risks,
                        const Suspects& launches);
-
-// Null unless the error is one that faulting work causes, and that every later call repeats.
-const char* name_of_sticky(CUresult error);
 
 }  // namespace cuguard::device_fault

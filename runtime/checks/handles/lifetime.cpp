@@ -4,6 +4,7 @@
 
 #include "runtime/checks/handles/handles.hpp"
 #include "runtime/checks/handles/reservation.hpp"
+#include "runtime/driver/sticky_errors.hpp"
 #include "runtime/state/contexts.hpp"
 #include "runtime/state/registry/placeholders.hpp"
 
@@ -56,9 +57,7 @@ bool context_may_have_failed(std::optional<CUresult> older_destroy) {
   CUstreamCaptureStatus status{};
   const CUresult health =
       older_destroy ? *older_destroy : DRIVER(cuStreamIsCapturing)(CU_STREAM_LEGACY, &status);
-  return (health >= CUDA_ERROR_ILLEGAL_ADDRESS && health < CUDA_ERROR_NOT_PERMITTED) ||
-         health == CUDA_ERROR_CONTAINED || health == CUDA_ERROR_MPS_CLIENT_TERMINATED ||
-         health == CUDA_ERROR_EXTERNAL_DEVICE;
+  return is_sticky(health) || health == CUDA_ERROR_CONTEXT_IS_DESTROYED;
 }
 
 // Takes back an event that was kept as its own placeholder: only a real destroy gives its context's

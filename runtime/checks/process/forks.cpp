@@ -132,7 +132,8 @@ CUresult check_call_in_child(Call& call) {
   return result;
 }
 
-// The runtime's functions that are no way to ask whether CUDA works. cudaFree(0) is one.
+// Whether the runtime's function needs an existing object. cudaFree is left out, because programs
+// call cudaFree(0) to find out whether CUDA works.
 bool uses_objects(std::string_view function) {
   return std::ranges::any_of(
       std::to_array({"Destroy", "FreeHost", "FreeAsync", "Unregister", "Memcpy", "Memset", "Launch",
@@ -142,7 +143,8 @@ bool uses_objects(std::string_view function) {
 
 void notice_failure_in_child(Call& call, CUresult result) {
   if (result != CUDA_ERROR_NOT_INITIALIZED || !slow_path::is_on(slow_path::forked)) return;
-  if (may_use_object(call.entry) && inherited_object(call)) return;
+  if (call.entry.effect == Effect::benign) return;  // a query, such as cuDeviceGetAttribute
+  if (may_use_object(call.entry) && inherited_object(call)) return;  // reported by its step
   const CallSite site = CallSite::now();
   const std::optional<std::string> function = std::string_view(call.entry.name) == "cuCtxGetCurrent"
                                                   ? runtime_function(site)
@@ -155,9 +157,18 @@ void notice_failure_in_child(Call& call, CUresult result) {
   }
 }
 
+bool is_aborting_for_an_exception() {
+  const auto is_part_of_throwing = [](std::string_view function) {
+    return function.find("terminate") != function.npos || function == "__gxx_personality_v0";
+  };
+  return find_function(CallSite::now(), SIZE_MAX, is_part_of_throwing).has_value();
+}
+
+// Frameworks turn the error into an exception, which a destructor cannot pass on. Any other abort
+// after a call outside a destructor is likelier to be a probe and an unrelated failure.
 void explain_abort_in_child() {
   const FailedCall call = std::exchange(last_probe, {});
-  if (!call.is_recent()) return;
+  if (!call.is_recent() || !(is_aborting_for_an_exception() || destructor_in(call.site))) return;
   report_call(runtime_function(call.site).value_or(call.name), {}, call.site,
               "the call failed with CUDA_ERROR_NOT_INITIALIZED, and the child aborts");
   print_summary();
@@ -166,7 +177,7 @@ void explain_abort_in_child() {
 }  // namespace
 
 void attend_to_forks(const Steps& steps) {
-  steps.after<note_context, cuDevicePrimaryCtxRetain>();
+  steps.after<note_context, cuDevicePrimaryCtxRetain, cuGreenCtxCreate>();
   steps.after<note_context>(with_effect<Effect::create_context>);
   steps.when(slow_path::forked).around<check_call_in_child>(may_use_object);
   process_starting.subscribe([] { slow_path::set(slow_path::forked, has_had_context); });

@@ -21,4 +21,7 @@ struct FailedCall {
 // forked child or after shutdown, each stops at its first question about the current context.
 std::optional<std::string> runtime_function(const CallSite& site);
 
+// The innermost destructor of the host's, such as "Cache::~Cache", or else nothing.
+std::optional<std::string> destructor_in(const CallSite& site);
+
 }  // namespace cuguard::process

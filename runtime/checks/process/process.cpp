@@ -22,6 +22,13 @@ std::optional<std::string> runtime_function(const CallSite& site) {
   return name ? std::optional(name->substr(0, name->find_first_of("_("))) : std::nullopt;
 }
 
+std::optional<std::string> destructor_in(const CallSite& site) {
+  const auto name = find_function(site, SIZE_MAX, [](std::string_view function) {
+    return function.find('~') != function.npos && !function.starts_with("cudart::");
+  });
+  return name ? std::optional(name->substr(0, name->find('(', name->find('~')))) : std::nullopt;
+}
+
 void before_abort() try {
   if (slow_path::is_on(slow_path::not_started) || slow_path::is_on(slow_path::tracking_stopped) ||
       thread_holds_lock() || os::in_signal_handler()) {

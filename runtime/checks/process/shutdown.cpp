@@ -20,18 +20,10 @@ bool is_runtime_teardown(const EntryPoint& entry) {
          name == "cuDevicePrimaryCtxRelease";
 }
 
-// "Cache::~Cache"
-std::optional<std::string> destructor_in(const CallSite& site) {
-  const auto name = find_function(site, SIZE_MAX, [](std::string_view function) {
-    return function.find('~') != function.npos && !function.starts_with("cudart::");
-  });
-  return name ? std::optional(name->substr(0, name->find('(', name->find('~')))) : std::nullopt;
-}
-
 // False if it was the runtime's own teardown.
-bool report_late_call(const FailedCall& call, bool aborts) {
+bool report_late_call(const FailedCall& call, bool is_release, bool aborts) {
   const std::optional<std::string> destructor = destructor_in(call.site);
-  if (!destructor && &call == &last_late_release) return false;
+  if (!destructor && is_release) return false;
   const std::string name = runtime_function(call.site).value_or(call.name);
   report({Check::call_after_shutdown,
           destructor ? fmt::format("{} called {} after CUDA had shut down", *destructor, name)
@@ -49,14 +41,16 @@ void notice_late_call(Call& call, CUresult result) {
   if (!is_release) last_late_release = {};
   FailedCall& kept = is_release ? last_late_release : last_late_call;
   kept = {call.entry.name, CallSite::now()};
-  if (settings().print_level == Severity::note) report_late_call(kept, false);
+  if (settings().print_level == Severity::note) report_late_call(kept, is_release, false);
 }
 
 void explain_abort_at_exit() {
-  for (FailedCall* call : {&last_late_release, &last_late_call}) {
-    if (!call->is_recent() || !report_late_call(*call, true)) continue;
-    last_late_release = last_late_call = {};
-    return print_summary();
+  // Taken first, since a report may itself abort.
+  const FailedCall release = std::exchange(last_late_release, {});
+  const FailedCall other = std::exchange(last_late_call, {});
+  if ((release.is_recent() && report_late_call(release, true, true)) ||
+      (other.is_recent() && report_late_call(other, false, true))) {
+    print_summary();
   }
 }
 

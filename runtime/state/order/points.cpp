@@ -34,7 +34,9 @@ class EventAfter {
       Timeline* timeline = model->timelines.timeline_of(id);
       if (stream != nullptr && timeline != nullptr) --timeline->borrowers;
     };
-    if (may_be_ending(context) || DRIVER(cuCtxPushCurrent_v2)(context) != CUDA_SUCCESS) return;
+    if (may_be_ending(context)) return;
+    const driver::CurrentContext current(context);
+    if (!current.entered()) return;
     // A record that touched a capture would join or invalidate it.
     const bool is_harmless = stream != nullptr ? !is_captured(stream) && !is_shut_out(stream)
                                                : !slow_path::is_on(slow_path::capturing);
@@ -44,7 +46,6 @@ class EventAfter {
           (stream != nullptr ? DRIVER(cuEventRecord)(event_, stream)
                              : DRIVER(cuCtxRecordEvent)(context, event_)) == CUDA_SUCCESS;
     }
-    DRIVER(cuCtxPopCurrent_v2)(&context);
   }
   ~EventAfter() {
     if (event_ != nullptr) DRIVER(cuEventDestroy_v2)(event_);

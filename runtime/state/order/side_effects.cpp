@@ -3,6 +3,7 @@
 #include <cstdlib>
 
 #include "runtime/base/os/environment.hpp"
+#include "runtime/state/announcements.hpp"
 #include "runtime/state/order/streams.hpp"
 
 namespace cuguard {
@@ -37,9 +38,15 @@ CUresult wait_unless_pooled(Call& call, CUdeviceptr address) {
   return pool != nullptr ? call.proceed() : wait_for_everything(call);
 }
 
-void finish_if_launches_block(Call& call) {
-  if (launches_block()) [[unlikely]]
-    finish_stream(call);
+// The driver reads the variable as it starts, so a later change has no effect.
+void read_launch_blocking() {
+  const char* value = os::environment_variable("CUDA_LAUNCH_BLOCKING");
+  slow_path::set(slow_path::launches_block,
+                 value != nullptr && std::strtol(value, nullptr, 10) != 0);
+}
+
+void finish_blocking_launch(Call& call) {
+  if (slow_path::is_on(slow_path::checking_memory_fully)) finish_stream(call);
 }
 
 // An asynchronous copy returns only when it is done if it writes pageable memory, or is between two
@@ -89,14 +96,6 @@ void finish_everything_if_foreign(Call& call) {
 
 }  // namespace
 
-bool launches_block() {
-  struct LaunchBlocking {
-    const char* value = os::environment_variable("CUDA_LAUNCH_BLOCKING");
-    bool is_on = value != nullptr && std::strtol(value, nullptr, 10) != 0;
-  };
-  return process_state<LaunchBlocking>().is_on;
-}
-
 void track_side_effects(const Steps& steps) {
   using enum Effect;
   steps.around<wait_unless_pooled, cuMemFree_v2>();
@@ -104,7 +103,8 @@ void track_side_effects(const Steps& steps) {
                cuArrayDestroy, cuMipmappedArrayDestroy, cuModuleUnload, cuLibraryUnload>();
   // These are serialized with all earlier and later work of both devices.
   steps.after<finish_everything, cuMemcpyPeer, cuMemcpy3DPeer>();
-  steps.after<finish_if_launches_block>(with_effect<launch>);
+  process_starting.subscribe(read_launch_blocking);
+  steps.when(slow_path::launches_block).after<finish_blocking_launch>(with_effect<launch>);
   steps.after<finish_if_copy_blocks, cuMemcpyAsync, cuMemcpyDtoHAsync_v2, cuMemcpyAtoHAsync_v2,
               cuMemcpy2DAsync_v2, cuMemcpy3DAsync_v2>();
   steps.after<finish_events, cuEventElapsedTime, cuEventElapsedTime_v2>();

@@ -6,9 +6,6 @@
 
 namespace cuguard {
 
-// Whether CUDA_LAUNCH_BLOCKING makes each kernel and graph launch wait for its work.
-bool launches_block();
-
 // Its steps must lie outside those that queue operations.
 void track_side_effects(const Steps& steps);
 

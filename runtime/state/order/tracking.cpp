@@ -27,11 +27,14 @@ enum class Work { device, other };
   return first;
 }
 
+// Without `may_hold_events`, the call is neither a graph launch nor one with attributes.
+template <bool may_hold_events = false>
 Point add_work(Call& call, CUstream stream, Work work) {
   if (is_captured(stream)) return {};
   const CallSite& site = call.site();
-  auto* graph = call.first<CUgraphExec>(Role::executable);
-  const auto* config = call.first<const CUlaunchConfig*>(Role::launch_config);
+  auto* graph = may_hold_events ? call.first<CUgraphExec>(Role::executable) : nullptr;
+  const auto* config =
+      may_hold_events ? call.first<const CUlaunchConfig*>(Role::launch_config) : nullptr;
   const KernelName kernel = slow_path::is_on(slow_path::limited_device)
                                 ? name_of_loaded(call.first<CUfunction>(Role::function))
                                 : 0;
@@ -54,16 +57,25 @@ Point add_work(Call& call, CUstream stream, Work work) {
   return point;
 }
 
+// Most launches are of one kernel, with no attributes.
+bool is_plain_launch(const EntryPoint& entry) {
+  const Parameters& parameters = entry.parameters;
+  return entry.effect == Effect::launch && !parameters.has(Role::executable) &&
+         !parameters.has(Role::launch_config) && !parameters.has(Role::launch_list);
+}
+
+template <bool is_plain>
 CUresult track_launch(Call& call) {
   std::optional<Submission> submission;
-  if (DeviceModel::has_had_allocations()) submission.emplace();
+  if (DeviceModel::has_had_allocations()) [[unlikely]]
+    submission.emplace();
   const CUresult result = call.proceed();
   if (result != CUDA_SUCCESS) return result;
-  if (call.entry.parameters.has(Role::launch_list)) [[unlikely]] {
+  if (!is_plain && call.entry.parameters.has(Role::launch_list)) [[unlikely]] {
     call.for_each_stream([&](CUstream stream) { add_work(call, stream, Work::device); });
     queued_point = {};
   } else {
-    queued_point = add_work(call, call.stream(), Work::device);
+    queued_point = add_work<!is_plain>(call, call.stream(), Work::device);
   }
   return result;
 }
@@ -101,7 +113,8 @@ CUresult track_transfer(Call& call) {
 
 void note_other_work(Call& call) { queued_point = add_work(call, call.stream(), Work::other); }
 
-// An allocation, free or prefetch is no work, and needs a place only for the memory check.
+// cuMemAllocAsync, cuMemFreeAsync and prefetches do not keep a limited device busy. Only the full
+// memory check needs a point for them.
 void note_ordering(Call& call) {
   queued_point = {};
   with_running_timeline(call.stream(), [&](DeviceModel& model, Timeline& timeline) {
@@ -182,7 +195,9 @@ void track_stream_order(const Steps& all_steps) {
   using enum Effect;
   const Steps steps = all_steps.when(slow_path::ordering_streams);
   track_side_effects(all_steps.when(slow_path::checking_memory_fully));
-  steps.around<track_launch>(with_effect<launch>);
+  steps.around<track_launch<true>>(is_plain_launch);
+  steps.around<track_launch<false>>(
+      [](const EntryPoint& entry) { return entry.effect == launch && !is_plain_launch(entry); });
   steps.around<track_transfer>(with_effect<transfer, blocking_transfer>);
   steps.after<note_other_work>(with_effect<enqueue>);
   steps.after<note_ordering>(with_effect<order>);

@@ -88,6 +88,27 @@ void declare_proofs_of_health() {
         end_with(stream, mistaken);
       });
 
+  // Device 0's fault is met while device 1 is current, and device 1 faults later.
+  Scenario("fault/each-device-has-its-own-suspects")
+      .needs(fake_driver)
+      .set("FAKE_CUDA_DEVICES", "2")
+      .reports(fault({"cuEventSynchronize met", "healthy: spin_until, add_one on stream #1"}))
+      .reports(fault({"cuStreamSynchronize met", "healthy: do_nothing, add_one on stream #2"}))
+      .runs([] {
+        CUstream first = make_stream();
+        CUevent event = make_event();
+        const HeldWork work(first, nullptr);
+        CHECK(cuEventRecord(event, first));
+        use_device(1);
+        CUstream second = make_stream();
+        CHECK(do_nothing(second));
+        work.release();
+        EXPECT(cuEventSynchronize(event), illegal_address);
+        EXPECT(cuEventQuery(event), illegal_address);
+        CHECK(launch_culprit(second, true));
+        end_with(second, true);
+      });
+
   Scenario("fault/not-cleared-by-another-device")
       .needs(fake_driver)
       .set("FAKE_CUDA_DEVICES", "2")

@@ -41,6 +41,10 @@ int run_in_child(const std::function<void()>& work) {
   return WIFSIGNALED(status) ? WTERMSIG(status) : 0;
 }
 
+void throw_unless(CUresult result) {
+  if (result != CUDA_SUCCESS) throw std::runtime_error("CUDA failed");
+}
+
 Report after_fork(std::vector<std::string> words, std::vector<Stack> stacks) {
   stacks.emplace_back("called");
   stacks.emplace_back("CUDA started in the parent", "use_device");
@@ -114,18 +118,31 @@ void declare_other_calls_in_child() {
       .runs(
           [] { REQUIRE(run_in_child([] { EXPECT(cudaStreamDestroy(), not_initialized); }) == 0); });
 
-  Scenario("fork/probe-is-named-only-if-the-child-aborts")
+  Scenario("fork/probe-is-named-only-if-its-error-is-thrown")
       .reports(after_fork({"cudaGetDevice in a child"}, {}))
       .runs_with_twin([](bool mistaken) {
-        REQUIRE(run_in_child([=] {
-                  CUcontext context = nullptr;
-                  EXPECT(cuInit(0), not_initialized);
-                  EXPECT(cuCtxGetCurrent(&context), not_initialized);
-                  EXPECT(cuDevicePrimaryCtxRetain(&context, 0), not_initialized);
-                  EXPECT(cudaGetDevice(), not_initialized);
-                  if (mistaken) std::abort();
-                }) == (mistaken ? SIGABRT : 0));
+        const auto probe = [=] {
+          std::set_terminate(std::abort);
+          CUcontext context = nullptr;
+          EXPECT(cuInit(0), not_initialized);
+          EXPECT(cuCtxGetCurrent(&context), not_initialized);
+          EXPECT(cuDevicePrimaryCtxRetain(&context, 0), not_initialized);
+          const CUresult result = cudaGetDevice();
+          if (!mistaken) std::abort();
+          [=]() noexcept { throw_unless(result); }();
+        };
+        REQUIRE(run_in_child(probe) == SIGABRT);
       });
+
+  Scenario("fork/query-is-never-blamed").runs([] {
+    const auto query = [] {
+      int size = 0;
+      EXPECT(cuDeviceGetAttribute(&size, CU_DEVICE_ATTRIBUTE_WARP_SIZE, 0), not_initialized);
+      std::set_terminate(std::abort);
+      std::terminate();
+    };
+    REQUIRE(run_in_child(query) == SIGABRT);
+  });
 
   Scenario("fork/cleans-up-after-a-create-that-failed").runs([] {
     REQUIRE(run_in_child([] {
@@ -162,10 +179,6 @@ void release_at_exit(const std::function<void(CUstream)>& release) {
   cache.release = [release, stream = make_stream()] { release(stream); };
 }
 
-void throw_unless(CUresult result) {
-  if (result != CUDA_SUCCESS) throw std::runtime_error("CUDA failed");
-}
-
 Report too_late(const char* call, const char* severity = "error") {
   return {"call-after-shutdown",
           {std::string("LateCache::~LateCache called ") + call},
@@ -196,6 +209,15 @@ void declare_late_calls() {
           });
         });
   }
+
+  Scenario("shutdown/reported-once-when-findings-abort")
+      .cold()
+      .set("CUGUARD_ON_FINDING", "abort")
+      .bare(Ending::aborts)
+      .guarded(Ending::aborts)
+      .reports(too_late("cuStreamDestroy"))
+      .runs(
+          [] { release_at_exit([](CUstream stream) { throw_unless(cuStreamDestroy(stream)); }); });
 
   Scenario("shutdown/ignored-error-is-a-note")
       .cold()
@@ -245,4 +267,14 @@ SCENARIOS {
   declare_refusals();
   declare_other_calls_in_child();
   declare_late_calls();
+
+  // The driver has read its variables by now.
+  Scenario("fault/launch-blocking-set-too-late")
+      .reports({"device-fault", {"healthy: add_one on stream #1"}})
+      .runs([] {
+        setenv("CUDA_LAUNCH_BLOCKING", "1", 1);
+        CUstream stream = make_stream();
+        CHECK(add_one(stream, nullptr));
+        EXPECT(cuStreamSynchronize(stream), CUDA_ERROR_ILLEGAL_ADDRESS);
+      });
 }
