@@ -21,25 +21,25 @@ enum Flag : Flags {
   healing = 1 << 6,
   checking_memory = 1 << 7,
   checking_memory_fully = 1 << 8,
-  launches_block = 1 << 27,  // CUDA_LAUNCH_BLOCKING: kernel and graph launches wait for their work
+  launches_block = 1 << 9,  // CUDA_LAUNCH_BLOCKING: kernel and graph launches wait for their work
 
   // From what the program has done.
-  capturing = 1 << 9,
-  capture_failed_unseen_by_driver = 1 << 10,
-  child_capture_failed = 1 << 11,
-  limited_device = 1 << 12,
-  ordering_streams = 1 << 13,  // with limited_device, checking_memory_fully and sync mode 1
-  has_callbacks = 1 << 14,
-  pool_destroyed = 1 << 28,
-  watching_uploads = 1 << 15,
-  graph_names_freed = 1 << 16,
-  holding_memory = 1 << 17,
-  forked = 1 << 18,  // from a process that had used CUDA
+  capturing = 1 << 10,
+  capture_failed_unseen_by_driver = 1 << 11,
+  child_capture_failed = 1 << 12,
+  limited_device = 1 << 13,
+  ordering_streams = 1 << 14,  // with limited_device, checking_memory_fully and sync mode 1
+  has_callbacks = 1 << 15,
+  pool_destroyed = 1 << 16,
+  watching_uploads = 1 << 17,
+  graph_names_freed = 1 << 18,
+  holding_memory = 1 << 19,
+  forked = 1 << 20,  // from a process that had used CUDA
 
   // Of one thread, and of one call.
-  already_slow = 1 << 29,  // for steps that never by themselves take a call off the fast path
-  inside_callback = 1 << 30,
-  may_name_dead_handle = 1U << 31,
+  already_slow = 1 << 21,  // for steps that never by themselves take a call off the fast path
+  inside_callback = 1 << 22,
+  may_name_dead_handle = 1 << 23,
 };
 
 alignas(64) inline constinit std::atomic<Flags> of_process{always | not_started};

@@ -71,11 +71,14 @@ bool may_be_at_fault(const Call& call, CUresult result) {
 template <Action action>
 [[gnu::flatten]] CUresult write_to_journal(Call& call) {
   constexpr bool is_launch = action <= Action::launch_graph;
+  if (slow_path::is_on(slow_path::capturing) && takes_place_in_stream(call.entry.effect) &&
+      is_member_of_capture(call.stream())) {
+    risk_of_call = 0;
+    return call.proceed();
+  }
   Journalling<action, Call> journalling(call.entry, call);
   const CUresult result = call.proceed();
-  const bool is_in_capture = slow_path::is_on(slow_path::capturing) &&
-                             takes_place_in_stream(call.entry.effect) && is_captured(call.stream());
-  if (result == CUDA_SUCCESS && !is_in_capture) [[likely]]
+  if (result == CUDA_SUCCESS) [[likely]]
     journalling.succeed(is_launch ? site_of_launch(call) : CallSite{});
   if (is_launch && risk_of_call != 0) write_risk(call, result);
   return result;
