@@ -19,6 +19,10 @@ bool is_sound(const Work& work) {
   return std::ranges::all_of(resources_of(work), &Resource::alive);
 }
 
+bool names(const Work& work, const Resource* resource) {
+  return std::ranges::count(resources_of(work), resource) > 0;
+}
+
 bool can_be_disabled(const Work& work) {
   return work.type == CU_GRAPH_NODE_TYPE_KERNEL || work.type == CU_GRAPH_NODE_TYPE_MEMCPY ||
          work.type == CU_GRAPH_NODE_TYPE_MEMSET;
@@ -75,6 +79,10 @@ class Replay {
                 [&] { switch_node(p.pick(chain_)); }, [&] { sleep_and_wake(); }});
     }
     repair();
+    for (Resource& code : resources_) {
+      const auto runs_it = [&](const Work& work) { return names(work, &code); };
+      if (code.is_code() && std::ranges::none_of(chain_, runs_it)) destroy(code);
+    }
   }
 
   // Leaves a newcomer, which the bare driver would put at the dead address.
@@ -175,8 +183,7 @@ class Replay {
 
   void switch_node(Work& work) {
     if (!can_be_disabled(work) || (!work.enabled && !is_sound(work))) return;
-    if (std::ranges::count(resources_of(work), spared_) > 0) return;
-    if (work.type == CU_GRAPH_NODE_TYPE_KERNEL && !work.source->alive) return;  // it would fail
+    if (names(work, spared_)) return;
     work.enabled = !work.enabled;
     OK(cuGraphNodeSetEnabled(exec_, work.node, work.enabled));
   }
@@ -199,15 +206,14 @@ class Replay {
     destroy_resource(p, resource, stream_);
   }
 
-  // What a conditional body names stays, since no update here reaches it. So does a node's event:
-  // the driver reads the old one when it updates the node.
+  // What a conditional body names stays, since no update here reaches it. So does a node's event,
+  // and all code until the last update: the driver reads the old ones when it updates a node.
   void free_something() {
     Resource& doomed = p.pick(resources_);
     const bool needed = std::ranges::any_of(chain_, [&](const Work& work) {
-      return (is_conditional(work) || doomed.kind == Kind::event) &&
-             std::ranges::count(resources_of(work), &doomed) > 0;
+      return (is_conditional(work) || doomed.kind == Kind::event) && names(work, &doomed);
     });
-    if (doomed.alive && !needed && &doomed != spared_) destroy(doomed);
+    if (doomed.alive && !needed && !doomed.is_code() && &doomed != spared_) destroy(doomed);
   }
 
   void sleep_and_wake() {

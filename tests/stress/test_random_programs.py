@@ -114,7 +114,14 @@ def test_fake_driver_agrees_with_the_gpu(run_bare, build, programs, size):
     assert by_seed(fake) == by_seed(run_bare(command, timeout=size(60, HOUR)))
 
 
-@pytest.mark.parametrize("mistake", MISTAKES)
+@pytest.mark.parametrize(
+    "mistake",
+    # That launch goes ahead, and on a GPU one fault would end all of the process's programs.
+    [
+        pytest.param(name, marks=[pytest.mark.fake_only] if name == "replay-kernel" else [])
+        for name in MISTAKES
+    ],
+)
 def test_planted_mistake_is_reported_and_survived(run_guarded, programs, size, mistake):
     count = size(20, 1000)
     command = programs(mistake=mistake, first=list(MISTAKES).index(mistake) * count, count=count)
