@@ -39,6 +39,12 @@ using FunctionMatcher = bool (*)(std::string_view name);
 std::optional<std::string> find_function(const CallSite& site, std::size_t most_frames,
                                          FunctionMatcher matches);
 
+// The same, with the calling thread's stack put first, under `label`.
+inline void report_at(const char* label, Finding finding) {
+  finding.stacks.insert(finding.stacks.begin(), {label, CallSite::now()});
+  report(std::move(finding));
+}
+
 // One line about cuguard itself, such as a bad setting. Not a finding.
 void report_trouble(std::string_view message);
 

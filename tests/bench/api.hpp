@@ -51,6 +51,10 @@ class Api {
   virtual CUuserObject create_user_object() = 0;
   virtual void destroy(CUuserObject) = 0;
 
+  // Each allocates 1 KiB and frees it.
+  virtual void cycle_memory() = 0;
+  virtual void cycle_memory(CUstream) = 0;
+
   // Lookups of a name that cuguard does not hook.
   virtual void look_up_symbol() = 0;
   virtual void look_up_entry_point() = 0;

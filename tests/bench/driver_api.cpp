@@ -50,6 +50,8 @@ class DriverApi final : public Api {
     static CUfunction idle =
         make(cuModuleGetFunction, make(cuModuleLoadData, idle_kernel_ptx), "idle");
     kernel_ = idle;
+    // Without a live neighbour, each small allocation would map a page of its own.
+    make(cuMemAlloc, 1);
   }
 
   void bind_thread() override { CHECK(cuCtxSetCurrent(context_)); }
@@ -97,6 +99,11 @@ class DriverApi final : public Api {
     return make(cuUserObjectCreate, nullptr, +[](void*) {}, 1, CU_USER_OBJECT_NO_DESTRUCTOR_SYNC);
   }
   void destroy(CUuserObject object) override { CHECK(cuUserObjectRelease(object, 1)); }
+
+  void cycle_memory() override { CHECK(cuMemFree(make(cuMemAlloc, 1024))); }
+  void cycle_memory(CUstream stream) override {
+    CHECK(cuMemFreeAsync(make(cuMemAllocAsync, 1024, stream), stream));
+  }
 
   void look_up_symbol() override { CHECK(find_(library_, "cuDeviceGetName") == nullptr); }
   void look_up_entry_point() override {
@@ -149,6 +156,10 @@ class DriverApi final : public Api {
   ENTRY(cuGraphInstantiate);
   ENTRY(cuGraphLaunch);
   ENTRY(cuGraphExecDestroy);
+  ENTRY(cuMemAlloc);
+  ENTRY(cuMemFree);
+  ENTRY(cuMemAllocAsync);
+  ENTRY(cuMemFreeAsync);
   ENTRY(cuUserObjectCreate);
   ENTRY(cuUserObjectRelease);
 };

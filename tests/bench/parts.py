@@ -19,6 +19,8 @@ CALLS = {
     "capture": "capture of 10 kernels, destroyed",
 }
 NATIVE_CALLS = CALLS | {
+    "memory-cycle": "allocate and free",
+    "pool-cycle": "allocate and free in stream order",
     "graph-launch": "launch of a graph of 10 kernels",
     "stream-synchronize": "stream synchronize",
     "capture-query": "capture query",

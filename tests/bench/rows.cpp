@@ -108,6 +108,8 @@ Row find_row(std::string_view name) {
       {"capture", [](Api& api, Fixture& f) { api.destroy(capture_ten_kernels(api, f.stream)); }},
       {"graph-launch", [](Api& api, Fixture& f) { api.launch(f.exec, f.stream); }},
       {"graph-of-nodes", graph_of_nodes},
+      {"memory-cycle", [](Api& api, Fixture&) { api.cycle_memory(); }},
+      {"pool-cycle", [](Api& api, Fixture& f) { api.cycle_memory(f.stream); }},
       {"dlsym", [](Api& api, Fixture&) { api.look_up_symbol(); }},
       {"get-proc-address", [](Api& api, Fixture&) { api.look_up_entry_point(); }},
   };

@@ -76,6 +76,17 @@ class RuntimeApi final : public Api {
   }
   void destroy(CUuserObject object) override { CHECK(cudaUserObjectRelease(object, 1)); }
 
+  void cycle_memory() override {
+    // Without a live neighbour, each small allocation would map a page of its own.
+    [[maybe_unused]] static void* neighbour =
+        make<void*>([](void** p) { return cudaMalloc(p, 1); });
+    CHECK(cudaFree(make<void*>([](void** p) { return cudaMalloc(p, 1024); })));
+  }
+  void cycle_memory(CUstream stream) override {
+    const auto allocate = [=](void** p) { return cudaMallocAsync(p, 1024, stream); };
+    CHECK(cudaFreeAsync(make<void*>(allocate), stream));
+  }
+
   void look_up_symbol() override { check(1, "dlsym, which is no part of the runtime API,"); }
   void look_up_entry_point() override {
     void* address;

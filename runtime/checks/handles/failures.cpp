@@ -95,10 +95,8 @@ void explain_failure(Call& call, CUresult result) {
   });
   if (!found && result == CUDA_ERROR_CONTEXT_IS_DESTROYED) found = find_dead_context(call);
   if (!found || is_harmless) return;
-  Finding& finding = found->finding;
-  finding.stacks.insert(finding.stacks.begin(), {found->label, CallSite::now()});
-  finding.action = fmt::format("the driver returned {}", driver::error_name(result));
-  report(std::move(finding));
+  found->finding.action = fmt::format("the driver returned {}", driver::error_name(result));
+  report_at(found->label, std::move(found->finding));
 }
 
 }  // namespace

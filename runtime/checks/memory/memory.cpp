@@ -19,11 +19,6 @@ void attend(const Steps& steps) {
   keep_freed_memory_back(steps);
 }
 
-void report_at(const char* label, Finding finding) {
-  finding.stacks.insert(finding.stacks.begin(), {label, CallSite::now()});
-  report(std::move(finding));
-}
-
 std::string fate_of(const Resource& resource) {
   std::string fate = std::string("was ") + resource.ending();
   if (resource.death && resource.death->circumstance != nullptr) {

@@ -11,9 +11,6 @@ void validate_queued_work(const Steps& steps);
 void validate_frees(const Steps& steps);
 void keep_freed_memory_back(const Steps& steps);
 
-// Reports it, with the calling thread's stack first.
-void report_at(const char* label, Finding finding);
-
 // "was freed", "was freed with its context"
 std::string fate_of(const Resource& resource);
 

@@ -25,6 +25,11 @@ class RangeMap {
 
   // Takes the place of every range that it overlaps.
   void assign(os::AddressRange range, Value value) {
+    if (const auto same = by_end_.find(range.end);
+        same != by_end_.end() && same->second.begin == range.begin) {
+      same->second.value = std::move(value);
+      return;
+    }
     const auto next = erase_if(range, [](auto&&...) { return true; });
     by_end_.emplace_hint(next, range.end, Entry{range.begin, std::move(value)});
   }
