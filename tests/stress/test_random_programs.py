@@ -130,3 +130,10 @@ def test_planted_mistake_is_reported_and_survived(run_guarded, programs, size, m
     assert set(result.checks) == {MISTAKES[mistake]}
     summary = result.summaries[0]["summary"]
     assert summary["errors"] + summary["warnings"] == count
+
+
+def test_needless_holds_make_room_for_named_memory(run_guarded, programs):
+    """These programs free more than the budget in stream order, each in a stream of its own."""
+    command = programs(mistake="replay-set", first=0, count=60, threads=1)
+    result = run_guarded(command, {"CUGUARD_MEMORY_CHECK": "full"})
+    assert (len(by_seed(result)), result.summaries[0]["summary"]["errors"]) == (60, 60)

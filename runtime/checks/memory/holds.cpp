@@ -27,7 +27,7 @@ bool is_small(const Resource& allocation) { return allocation.size() <= largest_
 struct Hold {
   ResourcePtr allocation;
   bool is_reservation = false;
-  StreamKey freed_in = 0;  // for a free in stream order, which earlier work there may still precede
+  CUevent freed = nullptr;  // for a free in stream order, which earlier work may still precede
   std::uint64_t recent_until = 0;  // a count of frees
 
   // In whole pages of the device: what is reserved, or what held memory keeps from being freed.
@@ -55,9 +55,20 @@ struct Holds {
   }
 };
 
+void add_hold(Hold hold) {
+  const bool keeps_recent = slow_path::is_on(slow_path::checking_memory_fully);
+  const Locked<Holds> holds;
+  hold.recent_until = ++holds->frees + (keeps_recent ? recent_frees : 0);
+  holds->all.push_back(hold);
+  hold.for_each_held_page([&](std::uintptr_t page) { ++holds->held_pages[page]; });
+  hold.allocation->is_kept_back = true;
+  slow_path::set(slow_path::holding_memory, true);
+}
+
 // In the order of `stream`, unless that is null.
 void release(const Hold& hold, CUstream stream = nullptr) {
   const CUdeviceptr address = hold.allocation->range.begin;
+  if (hold.freed != nullptr) DRIVER(cuEventDestroy_v2)(hold.freed);
   if (hold.is_reservation) {
     DRIVER(cuMemAddressFree)(address, hold.pages().end - hold.pages().begin);
   } else if (stream != nullptr) {
@@ -91,12 +102,16 @@ bool end_holds(std::size_t most, absl::FunctionRef<bool(const Holds&, const Hold
   }
   if (ended.empty()) return false;
   const driver::RelaxedCaptureMode relaxed;
-  for (const Hold& hold : ended) release(hold, stream);
+  for (const Hold& hold : ended) {
+    const bool is_in_use = stream != nullptr && hold.freed != nullptr &&
+                           DRIVER(cuEventQuery)(hold.freed) == CUDA_ERROR_NOT_READY;
+    is_in_use ? add_hold(hold) : release(hold, stream);
+  }
   return true;
 }
 
-// Held memory is freed just before a free of the host's, and in the same way: so it adds no wait,
-// and follows its own last use. Memory that no graph names makes room for memory that one does.
+// Held memory is freed just before a free of the host's, and in the same way, so that it adds no
+// wait. Memory that no graph names makes room for memory that one does.
 void end_needless_holds(const Hold& next, CUstream stream) {
   constexpr std::size_t most_for_each_free = 8;
   constexpr std::size_t most_to_make_room = 512;
@@ -106,24 +121,12 @@ void end_needless_holds(const Hold& next, CUstream stream) {
     const Resource& kept = *hold.allocation;
     if (kept.graph_refs != 0) return false;
     if (hold.is_reservation) return holds.frees >= hold.recent_until;
-    const bool can_free =
-        stream == nullptr ||
-        (kept.type == Type::device && (hold.freed_in == 0 || hold.freed_in == next.freed_in));
+    const bool can_free = stream == nullptr || kept.type == Type::device;
     return can_free && kept.context == next.allocation->context &&
            (holds.frees >= hold.recent_until || !holds.has_room_for(next));
   };
   const bool needs_room = next.allocation->graph_refs != 0 && !Locked<Holds>()->has_room_for(next);
   end_holds(needs_room ? most_to_make_room : most_for_each_free, is_needless, stream);
-}
-
-void add_hold(Hold hold) {
-  const bool keeps_recent = slow_path::is_on(slow_path::checking_memory_fully);
-  const Locked<Holds> holds;
-  hold.recent_until = ++holds->frees + (keeps_recent ? recent_frees : 0);
-  holds->all.push_back(hold);
-  hold.for_each_held_page([&](std::uintptr_t page) { ++holds->held_pages[page]; });
-  hold.allocation->is_kept_back = true;
-  slow_path::set(slow_path::holding_memory, true);
 }
 
 // An allocation like this one, or 0.
@@ -138,10 +141,16 @@ std::uintptr_t allocate_decoy(const Resource& allocation) {
   return result == CUDA_SUCCESS ? decoy : 0;
 }
 
+// Null if no event can be recorded. The decoy's free has succeeded, so the stream is not captured.
+CUevent mark_end_of(CUstream stream, CUcontext context) {
+  CUevent event = driver::create_event_in(context);
+  if (event != nullptr) DRIVER(cuEventRecord)(event, stream);
+  return event;
+}
+
 // The host's call frees a decoy, and so waits and fails exactly as it would have.
-CUresult hold(Call& call, const Hold& wanted) {
-  const ResourcePtr& allocation = wanted.allocation;
-  const bool has_room = Locked<Holds>()->has_room_for(wanted);
+CUresult hold(Call& call, const ResourcePtr& allocation) {
+  const bool has_room = Locked<Holds>()->has_room_for({allocation});
   const std::optional<Context> context = find_context(allocation->context);
   // A green context's memory ends with another context, so its end could be missed.
   const bool can_hold = has_room && context && context->type != Context::Type::green;
@@ -151,7 +160,10 @@ CUresult hold(Call& call, const Hold& wanted) {
   const CUresult result = call.proceed();
   call.argument<std::uintptr_t>(0) = allocation->range.begin;
   if (result == CUDA_SUCCESS) {
-    add_hold(wanted);
+    add_hold({allocation, false,
+              is_entry_of<cuMemFreeAsync>(call.entry)
+                  ? mark_end_of(call.stream(), allocation->context)
+                  : nullptr});
   } else {
     const driver::RelaxedCaptureMode relaxed;
     release({make_resource(allocation->type, {decoy, decoy + 1})});
@@ -192,16 +204,18 @@ CUresult free_and_keep_back(Call& call) {
   // The model of a limited device must see managed memory go.
   const bool is_modelled =
       allocation->type == Type::managed && slow_path::is_on(slow_path::limited_device);
-  return is_modelled ? call.proceed() : hold(call, {allocation});
+  return is_modelled ? call.proceed() : hold(call, allocation);
 }
 
 // The driver frees such memory later and unseen, so there is no moment at which to reserve it.
 CUresult free_in_stream_and_hold(Call& call) {
   const ResourcePtr allocation = keepable_allocation(call);
-  if (allocation == nullptr || allocation->type != Type::device) return call.proceed();
-  const Hold wanted{allocation, false, key_of(call.stream())};
-  end_needless_holds(wanted, call.stream());
-  return allocation->graph_refs != 0 ? hold(call, wanted) : call.proceed();
+  if (allocation == nullptr || allocation->type != Type::device ||
+      facts_of(call.stream()).context.handle != allocation->context) {
+    return call.proceed();
+  }
+  end_needless_holds({allocation}, call.stream());
+  return allocation->graph_refs != 0 ? hold(call, allocation) : call.proceed();
 }
 
 CUresult release_when_out_of_memory(Call& call) {

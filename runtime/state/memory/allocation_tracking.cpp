@@ -10,17 +10,17 @@
 namespace cuguard {
 namespace {
 
-using enum Resource::Type;
+using Type = Resource::Type;
 
-void note_allocation(Call& call, Resource::Type type, std::uintptr_t begin, std::size_t size) {
+void note_allocation(Call& call, Type type, std::uintptr_t begin, std::size_t size) {
   if (begin == 0 || size == 0) return;
-  CUcontext context = type < pool ? driver::current_context() : nullptr;
+  CUcontext context = type < Type::pool ? driver::current_context() : nullptr;
   const CallSite& created = call.site();
   Locked<Memory>()->add_allocation(type, {begin, begin + size}, context, created);
   has_new_allocation = true;
 }
 
-template <Resource::Type type, class Address>
+template <Type type, class Address>
 void note_allocated(Call& call, Address* begin, std::size_t size) {
   note_allocation(call, type, std::bit_cast<std::uintptr_t>(*begin), size);
 }
@@ -28,22 +28,22 @@ void note_allocated(Call& call, Address* begin, std::size_t size) {
 // Reading another device's registers can have effects, so those are left alone.
 void note_registered(Call& call, void* begin, std::size_t size, unsigned flags) {
   if ((flags & CU_MEMHOSTREGISTER_IOMEMORY) != 0) return;
-  note_allocation(call, registered, reinterpret_cast<std::uintptr_t>(begin), size);
+  note_allocation(call, Type::registered, reinterpret_cast<std::uintptr_t>(begin), size);
 }
 
 void note_mapped(Call& call, CUdeviceptr begin, std::size_t size) {
-  note_allocation(call, mapped, begin, size);
+  note_allocation(call, Type::mapped, begin, size);
 }
 
 void note_pitched(Call& call, CUdeviceptr* begin, std::size_t* pitch, std::size_t,
                   std::size_t height) {
-  note_allocation(call, device, *begin, *pitch * height);
+  note_allocation(call, Type::device, *begin, *pitch * height);
 }
 
 // What a capture allocates belongs to its graph, which makes it anew at each launch.
 void note_allocated_in_stream(Call& call, CUdeviceptr* begin, std::size_t size) {
   if (slow_path::is_on(slow_path::capturing) && is_capturing(call.stream())) return;
-  note_allocation(call, pool, *begin, size);
+  note_allocation(call, Type::pool, *begin, size);
 }
 
 // The allocations are looked up first: once freed, their addresses may go to another thread.
@@ -71,7 +71,7 @@ CUresult note_unmap(Call& call, CUdeviceptr begin, std::size_t size) {
 // The pool's addresses may now be reissued unseen.
 void note_pool_destroyed(Call&) {
   Locked<Memory>()->forget_allocations(
-      [](const Resource& each) { return each.type == pool && !each.is_live(); });
+      [](const Resource& each) { return each.type == Type::pool && !each.is_live(); });
 }
 
 // What is allocated in a green context belongs to its primary context, and outlives it.
@@ -96,10 +96,10 @@ bool frees_allocation(const EntryPoint& entry) {
 
 void track_allocations(const Steps& all_steps) {
   const Steps steps = all_steps.when(slow_path::checking_memory);
-  steps.after<note_allocated<device, CUdeviceptr>, cuMemAlloc_v2>();
+  steps.after<note_allocated<Type::device, CUdeviceptr>, cuMemAlloc_v2>();
   steps.after<note_pitched, cuMemAllocPitch_v2>();
-  steps.after<note_allocated<managed, CUdeviceptr>, cuMemAllocManaged>();
-  steps.after<note_allocated<pinned, void*>, cuMemAllocHost_v2, cuMemHostAlloc>();
+  steps.after<note_allocated<Type::managed, CUdeviceptr>, cuMemAllocManaged>();
+  steps.after<note_allocated<Type::pinned, void*>, cuMemAllocHost_v2, cuMemHostAlloc>();
   steps.after<note_registered, cuMemHostRegister, cuMemHostRegister_v2>();
   steps.after<note_mapped, cuMemMap>();
   steps.after<note_allocated_in_stream, cuMemAllocAsync, cuMemAllocFromPoolAsync>();

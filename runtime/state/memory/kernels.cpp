@@ -88,17 +88,14 @@ LoadedKernel loaded_kernel_of(CUfunction function) {
 }
 
 Kernel& kernel_of(CUfunction function) {
-  struct Recent {
-    CUfunction function;
-    Kernel* kernel;
-    std::uint64_t kernels_ended;
-  };
-  static constinit thread_local std::array<Recent, 32> recent{};
-  Recent& slot = recent[(hash_address(function) >> 32) % recent.size()];
-  const std::uint64_t ended = kernels_ended.load(std::memory_order_acquire);
-  if (slot.function == function && slot.kernels_ended == ended) return *slot.kernel;
+  static constinit WordCache<4096> recent;
+  WordHash key;
+  key.add(reinterpret_cast<std::uintptr_t>(function),
+          kernels_ended.load(std::memory_order_acquire));
+  if (const auto known = recent.find(key.value())) return *reinterpret_cast<Kernel*>(known);
   const LoadedKernel loaded = loaded_kernel_of(function);
-  if (loaded.code != nullptr) slot = {function, loaded.kernel, ended};
+  if (loaded.code != nullptr)
+    recent.insert(key.value(), reinterpret_cast<std::uintptr_t>(loaded.kernel));
   return *loaded.kernel;
 }
 
