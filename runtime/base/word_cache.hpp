@@ -16,7 +16,7 @@ class WordCache {
   std::uint64_t find(std::uint64_t key) const {
     const Entry* entry = &entries_[key % size];
     for (std::size_t way = 0; way < ways; ++way, ++entry) {
-      const std::uint64_t value = entry->value.load(std::memory_order_relaxed);
+      const std::uint64_t value = entry->value.load(std::memory_order_acquire);
       const std::uint64_t mixed_key = entry->mixed_key.load(std::memory_order_relaxed);
       if ((mixed_key ^ scramble(value)) == key) [[likely]] {
         return value;
@@ -30,7 +30,7 @@ class WordCache {
     Entry* entry = first;
     while (entry != first + ways && entry->value.load(std::memory_order_relaxed) != 0) ++entry;
     if (entry == first + ways) entry = first + evictions_++ % ways;
-    entry->value.store(value, std::memory_order_relaxed);
+    entry->value.store(value, std::memory_order_release);
     entry->mixed_key.store(key ^ scramble(value), std::memory_order_relaxed);
   }
 
