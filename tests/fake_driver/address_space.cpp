@@ -12,7 +12,8 @@
 namespace fake {
 namespace {
 
-constexpr std::size_t least_arena = std::size_t{1} << 30;
+// qemu takes time for each page that is reserved.
+constexpr std::size_t least_arena = std::size_t{1} << 27;
 constexpr std::size_t largest_reservation = std::size_t{1} << 46;
 
 // Never returned to the system, so the host's own mappings cannot take a freed address.

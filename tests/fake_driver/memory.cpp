@@ -53,7 +53,8 @@ Allocation& allocate(Allocation wanted) {
     wanted.base = wanted.heap->take(wanted.size);
   }
   if (wanted.kind == MemoryKind::managed) {
-    limited::add_memory(pointer_to(wanted.base), wanted.size, wanted.flags);
+    constexpr std::size_t largest_page = 64 << 10;
+    limited::add_memory(pointer_to(wanted.base), round_up(wanted.size, largest_page), wanted.flags);
   }
   wanted.id = next_id();
   return allocations[wanted.base] = wanted;

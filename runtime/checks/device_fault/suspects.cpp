@@ -90,17 +90,19 @@ Suspects find_suspects(std::optional<CUdevice> device, std::uint64_t since) {
   struct Line {
     Entry entry;
     bool follows_lost_work;
+    std::size_t position;  // among entries with one stamp, a thread's keep their order
     Point point;
   };
   std::vector<Line> lines;
   for (const Journal* journal : Journal::all()) {
     bool follows_lost_work = journal->has_lost_entries();
     for (const Entry& entry : journal->entries()) {
-      lines.push_back({entry, follows_lost_work});
+      lines.push_back({entry, follows_lost_work, lines.size()});
       follows_lost_work &= entry.action > Action::take_risk;
     }
   }
-  std::ranges::stable_sort(lines, {}, [](const Line& line) { return line.entry.stamp; });
+  std::ranges::sort(lines, {},
+                    [](const Line& line) { return std::pair(line.entry.stamp, line.position); });
   Replay replay;
   for (Line& line : lines) line.point = replay.play(line.entry);
   Suspects suspects;

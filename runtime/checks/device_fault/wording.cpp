@@ -42,19 +42,15 @@ std::string with_times(const std::string& text, std::size_t times) {
 
 // "fill (20 times), scatter on stream #1; reduce on the legacy stream"
 std::string list_by_stream(const std::vector<Entry>& work) {
-  std::vector<Folded> folded = fold(work, false);
-  std::ranges::stable_sort(folded, {}, &Folded::stream);
-  std::string text;
+  std::map<std::string, std::vector<std::string>> by_stream;
   std::size_t left_out = work.size();
-  for (auto each = folded.begin(); each != folded.end(); ++each) {
-    text += with_times(each->name, each->times);
-    left_out -= each->times;
-    const bool is_last = each + 1 == folded.end();
-    if (!is_last && each[1].stream == each->stream) {
-      text += ", ";
-    } else {
-      text += fmt::format(" on {}{}", each->stream, is_last ? "" : "; ");
-    }
+  for (const Folded& each : fold(work, false)) {
+    by_stream[each.stream].push_back(with_times(each.name, each.times));
+    left_out -= each.times;
+  }
+  std::string text;
+  for (const auto& [stream, names] : by_stream) {
+    text += fmt::format("{}{} on {}", text.empty() ? "" : "; ", fmt::join(names, ", "), stream);
   }
   return left_out == 0 ? text : fmt::format("{}; and {} of other kernels", text, left_out);
 }

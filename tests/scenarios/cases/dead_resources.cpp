@@ -13,7 +13,7 @@ namespace {
 
 CUmemoryPool make_pool() {
   const CUmemPoolProps properties{.allocType = CU_MEM_ALLOCATION_TYPE_PINNED,
-                                  .location = {CU_MEM_LOCATION_TYPE_DEVICE, {0}}};
+                                  .location = {CU_MEM_LOCATION_TYPE_DEVICE}};
   CUmemoryPool pool = nullptr;
   CHECK(cuMemPoolCreate(&pool, &properties));
   return pool;
@@ -49,7 +49,7 @@ constexpr std::size_t physical_bytes = 2 * mebibyte;
 
 CUmemGenericAllocationHandle make_physical() {
   const CUmemAllocationProp properties{.type = CU_MEM_ALLOCATION_TYPE_PINNED,
-                                       .location = {CU_MEM_LOCATION_TYPE_DEVICE, {0}}};
+                                       .location = {CU_MEM_LOCATION_TYPE_DEVICE}};
   CUmemGenericAllocationHandle handle = 0;
   CHECK(cuMemCreate(&handle, physical_bytes, &properties, 0));
   return handle;
