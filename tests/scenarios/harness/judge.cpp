@@ -49,6 +49,14 @@ Ending ending_of(const os::Exit& exit) {
   return exit.status == hung_status ? Ending::hangs : Ending::unspecified;
 }
 
+// qemu says so when a process dies of a signal, which a scenario's own child may be meant to.
+std::string without_emulator_lines(std::string output) {
+  for (std::size_t at; (at = output.find("qemu: uncaught target signal")) != output.npos;) {
+    output.erase(at, std::min(output.find('\n', at), output.size()) + 1 - at);
+  }
+  return output;
+}
+
 void judge_ending(Ending expected, const std::string& output, const Run& run, Problems& problems) {
   const Ending found = ending_of(run.exit);
   const bool either =
@@ -57,7 +65,8 @@ void judge_ending(Ending expected, const std::string& output, const Run& run, Pr
     const std::string got = run.exit.kind == os::Exit::timed_out ? "a time-out" : describe(found);
     problems.push_back("expected " + describe(expected) + ", got " + got + " (" +
                        std::to_string(run.exit.status) + ")");
-  } else if (found == Ending::fine ? run.output != output : !contains(run.output, output)) {
+  } else if (found == Ending::fine ? without_emulator_lines(run.output) != output
+                                   : !contains(run.output, output)) {
     problems.push_back("expected the output '" + output + "'");
   }
 }
