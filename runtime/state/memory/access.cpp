@@ -37,8 +37,7 @@ void add_access(Accesses& accesses, const Access& access) {
   }
   // A program may go through any number of streams.
   if (accesses.size() >= 4 && accesses.size() == accesses.capacity()) {
-    const auto finished = [](const Access& each) { return is_finished(each.point); };
-    accesses.erase(std::remove_if(accesses.begin(), accesses.end(), finished), accesses.end());
+    std::erase_if(accesses, [](const Access& each) { return is_finished(each.point); });
     accesses.reserve(2 * accesses.size());
   }
   accesses.push_back(access);

@@ -1,8 +1,8 @@
 // One use of memory by work that has been queued.
 #pragma once
 
-#include <absl/container/inlined_vector.h>
 #include <string>
+#include <vector>
 
 #include "runtime/stacks/call_site.hpp"
 #include "runtime/state/order/stream_order.hpp"
@@ -37,7 +37,7 @@ struct Access {
 };
 
 // The last on each stream.
-using Accesses = absl::InlinedVector<Access, 1>;
+using Accesses = std::vector<Access>;
 void add_access(Accesses& accesses, const Access& access);
 
 }  // namespace cuguard

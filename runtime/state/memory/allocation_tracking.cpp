@@ -1,4 +1,5 @@
 // Follows the calls that allocate and free.
+#include <absl/container/inlined_vector.h>
 #include <bit>
 
 #include "runtime/driver/own_calls.hpp"

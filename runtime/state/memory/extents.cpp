@@ -51,7 +51,7 @@ Extent& Extents::add_allocation(const ResourcePtr& allocation) {
 // The new block inherits from the freed ones that it overlaps, and what is left of those stays.
 [[gnu::noinline]] void Extents::carve_block(os::AddressRange range) {
   Extent block{.range = range, .type = Extent::Type::live_block};
-  absl::InlinedVector<Extent, 2> remainders;
+  std::vector<Extent> remainders;
   by_range_.erase_if(range, [&](os::AddressRange, Extent* older) {
     if (older->type == Extent::Type::freed_block) {
       inherit(block, *older);

@@ -23,7 +23,7 @@ struct Extent {
   ResourcePtr allocation;  // for a block, null until someone asks
   Accesses accesses;
   // Those of earlier blocks at these addresses, until the next block's first use.
-  absl::InlinedVector<FormerAccess, 1> inherited;
+  std::vector<FormerAccess> inherited;
   CallSite freed;
   StreamId last_owners_stream = 0;  // 0 unless the block before this one was used on just one
 
