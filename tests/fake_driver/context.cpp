@@ -129,8 +129,8 @@ void api::cuCtxCreate_v4(CUcontext* out, CUctxCreateParams*, unsigned flags, CUd
 
 void api::cuCtxDestroy_v2(CUcontext handle) {
   require(handle != nullptr);
-  Context& context = if_active(known_context(handle));
-  require(!context.primary && &context != &primary_of(context.device).context,
+  Context& context = known_context(handle);
+  require(context.active && !context.primary && &context != &primary_of(context.device).context,
           CUDA_ERROR_INVALID_CONTEXT);
   deactivate(context);
   spare_contexts.push_back(&context);

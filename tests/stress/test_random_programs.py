@@ -116,9 +116,9 @@ def test_fake_driver_agrees_with_the_gpu(run_bare, build, programs, size):
 
 @pytest.mark.parametrize(
     "mistake",
-    # That launch goes ahead, and on a GPU one fault would end all of the process's programs.
+    # On a GPU, a launch of an unloaded function can crash the driver, as the heap decides.
     [
-        pytest.param(name, marks=[pytest.mark.fake_only] if name == "replay-kernel" else [])
+        pytest.param(name, marks=[pytest.mark.fake_only] if name == "dead-function" else [])
         for name in MISTAKES
     ],
 )

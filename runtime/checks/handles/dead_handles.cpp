@@ -23,20 +23,13 @@ std::optional<Refusal> refusal_of_broken(const Call& call, Record& record) {
                  CUDA_ERROR_INVALID_VALUE};
 }
 
-// The driver keeps enough of an array that went with its context to fail that destroy by itself.
-bool is_harmless_destroy(const Call& call, const Record& record) {
-  return record.kind == Kind::array && destroys(call.entry.effect) &&
-         record.death.circumstance == with_context;
-}
-
 std::optional<CUresult> refuse_dead_handles(Call& call) {
   std::optional<Refusal> refusal;
   call.for_each_handle([&](Kind kind, void* handle) {
     if (refusal || !may_be_dead(kind, handle)) return;
     const Registry registry(kind, handle);
     const Record* record = registry.find(kind, handle);
-    if (record != nullptr && record->life == Life::dead && is_certainly_gone(*record) &&
-        !is_harmless_destroy(call, *record)) {
+    if (record != nullptr && record->life == Life::dead && is_certainly_gone(*record)) {
       refusal = refusal_of_dead(call, *record);
     }
   });

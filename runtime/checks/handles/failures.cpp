@@ -53,7 +53,6 @@ void watch_for_exit() {
 }
 
 bool is_error_for_dead(Kind kind, CUresult result) {
-  if (kind == Kind::array) return result == CUDA_ERROR_CONTEXT_IS_DESTROYED;
   if (kind == Kind::physical) return result == CUDA_ERROR_INVALID_VALUE;
   if (kind == Kind::context) {
     return result == CUDA_ERROR_CONTEXT_IS_DESTROYED || result == CUDA_ERROR_INVALID_CONTEXT;
@@ -89,7 +88,7 @@ void explain_failure(Call& call, CUresult result) {
     const Registry registry(kind, handle);
     const Record* record = registry.find(kind, handle);
     if (record == nullptr || record->life != Life::dead) return;
-    // The host's one destroy of a module or array that has already gone with its context.
+    // The host's one destroy of a module that has already gone with its context.
     is_harmless = destroys(call.entry.effect) && record->death.circumstance != nullptr;
     found = refusal_of_dead(call, *record);
   });

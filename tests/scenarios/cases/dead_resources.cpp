@@ -250,11 +250,15 @@ void declare_memory_handles() {
         EXPECT(copy_into(level), error_if(mistaken, CUDA_ERROR_INVALID_HANDLE));
       });
 
-  Scenario("dead/array/destroyed-after-a-reset-is-harmless").runs([] {
-    CUarray array = make_array();
-    CHECK(cuDevicePrimaryCtxReset(0));
-    EXPECT(cuArrayDestroy(array), CUDA_ERROR_CONTEXT_IS_DESTROYED);
-  });
+  // As the heap decides, the driver returns an error or crashes.
+  Scenario("dead/array/destroyed-after-a-reset")
+      .bare(Ending::unspecified)
+      .reports({"double-destroy", {"with its context, by cuDevicePrimaryCtxReset"}})
+      .runs_with_twin([](bool mistaken) {
+        CUarray array = make_array();
+        if (mistaken) CHECK(cuDevicePrimaryCtxReset(0));
+        EXPECT(cuArrayDestroy(array), error_if(mistaken, CUDA_ERROR_INVALID_HANDLE));
+      });
 
   Scenario("dead/array/used-after-a-reset")
       .bare(Ending::unspecified)
@@ -332,12 +336,6 @@ void declare_current_context() {
         EXPECT(cuCtxSynchronize(), error_if(mistaken, CUDA_ERROR_CONTEXT_IS_DESTROYED));
       });
 
-  Scenario("dead/context/static-destructors-are-excused").runs([] {
-    static const Buffer buffer;
-    std::atexit([] { REQUIRE(buffer.release() != CUDA_SUCCESS); });
-    owner_lets_go();
-  });
-
   // What the CUDA runtime does after cudaDeviceReset.
   Scenario("dead/context/runtime-starts-it-again").runs([] {
     const void* table = nullptr;
@@ -368,7 +366,7 @@ SCENARIOS {
   declare_destroyed_twice("physical", make_physical, "make_physical", cuMemRelease, "cuMemRelease",
                           fine, CUDA_ERROR_INVALID_VALUE);
   declare_destroyed_twice("context", make_context, "make_context", cuCtxDestroy, "cuCtxDestroy",
-                          fine, CUDA_ERROR_CONTEXT_IS_DESTROYED);
+                          fine, CUDA_ERROR_INVALID_CONTEXT);
   declare_code();
   declare_memory_handles();
   declare_current_context();

@@ -124,7 +124,12 @@ SCENARIOS {
   Scenario("memory/kept-back/fails-no-allocation").needs(fake_driver).runs([] {
     source_of_one();
     CUdeviceptr ballast = 0;
-    CHECK(cuMemAlloc(&ballast, (available_bytes() / large_bytes - 10) * large_bytes));
+    // In pieces, since a system may refuse to commit it all at once.
+    for (std::size_t left = available_bytes() / large_bytes - 10; left > 0;) {
+      const std::size_t piece = std::min<std::size_t>(left, 256);
+      CHECK(cuMemAlloc(&ballast, piece * large_bytes));
+      left -= piece;
+    }
     for (const Memory kind : {Memory::device, Memory::mapped, Memory::pool}) {
       free_under_a_graph(24, mebibyte);
       CHECK(Buffer(kind, 32 * mebibyte).release());

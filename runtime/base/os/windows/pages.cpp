@@ -35,9 +35,9 @@ void protect_pages(std::uintptr_t begin, std::size_t size, bool closed) {
 }
 
 bool is_mapped(std::uintptr_t address) {
-  char byte = 0;
-  return ReadProcessMemory(GetCurrentProcess(), reinterpret_cast<void*>(address), &byte, 1,
-                           nullptr) != FALSE;
+  MEMORY_BASIC_INFORMATION region;
+  return VirtualQuery(reinterpret_cast<void*>(address), &region, sizeof region) != 0 &&
+         region.State == MEM_COMMIT && region.Protect != PAGE_NOACCESS;
 }
 
 std::uintptr_t peek(std::uintptr_t address) {

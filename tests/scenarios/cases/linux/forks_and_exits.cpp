@@ -264,6 +264,12 @@ void declare_late_calls() {
 }  // namespace
 
 SCENARIOS {
+  Scenario("dead/context/static-destructors-are-excused").runs([] {
+    static const Buffer buffer;
+    std::atexit([] { REQUIRE(buffer.release() != CUDA_SUCCESS); });
+    CHECK(cuDevicePrimaryCtxRelease(0));
+  });
+
   declare_refusals();
   declare_other_calls_in_child();
   declare_late_calls();
