@@ -21,6 +21,11 @@
 
 namespace cuguard {
 
+template <auto... functions>
+bool is_entry_of(const EntryPoint& entry) {
+  return ((entry.declaration == &declaration_of<functions>) || ...);
+}
+
 namespace detail {
 
 template <class Result, class... Types>
@@ -47,7 +52,7 @@ template <auto step, auto... functions>
 bool is_one_of(const EntryPoint& entry) {
   static_assert((fits<step>(std::type_identity<decltype(functions)>{}, IndexesOf<step>{}) && ...),
                 "a step's parameters must be the entry point's first ones");
-  return ((entry.declaration == &declaration_of<functions>) || ...);
+  return is_entry_of<functions...>(entry);
 }
 
 }  // namespace detail
@@ -106,11 +111,6 @@ class Steps {
 };
 
 inline bool every_entry_point(const EntryPoint&) { return true; }
-
-template <auto... functions>
-bool is_entry_of(const EntryPoint& entry) {
-  return ((entry.declaration == &declaration_of<functions>) || ...);
-}
 
 template <Effect... effects>
 bool with_effect(const EntryPoint& entry) {

@@ -131,6 +131,10 @@ bool is_nested_in(const Record* graph, const Record* ancestor);
 bool is_member_of_capture(CUstream stream);
 // By the driver's word, or by our own records if it gives none.
 bool is_capturing(CUstream stream);
+// The same, but the driver is asked only while a capture is known to be open.
+inline bool is_captured(CUstream stream) {
+  return slow_path::is_on(slow_path::capturing) && is_capturing(stream);
+}
 
 // Follows how captures begin, fork and fill. The capture check, which may overrule the driver on
 // that, is what ends them.

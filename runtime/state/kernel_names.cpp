@@ -3,6 +3,7 @@
 #include <map>
 
 #include "runtime/driver/own_calls.hpp"
+#include "runtime/stacks/symbols.hpp"
 #include "runtime/state/announcements.hpp"
 #include "runtime/state/registry/registry.hpp"
 
@@ -73,6 +74,11 @@ KernelName learn_name_of(CUfunction kernel, bool has_accepted) try {
 std::string mangled(KernelName name) {
   const Locked<KernelNames> names;
   return name > nameless && name < names->texts.size() ? *names->texts[name] : "";
+}
+
+std::string short_name_of(KernelName name) {
+  const std::string whole = mangled(name);
+  return whole.empty() ? "a kernel" : os::short_name(whole.c_str());
 }
 
 void track_kernel_names(const Steps& steps) {

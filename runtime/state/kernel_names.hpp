@@ -47,6 +47,8 @@ inline KernelName name_of_loaded(CUfunction kernel) {
 
 // Empty if the driver would not say, as before CUDA 12.3.
 std::string mangled(KernelName name);
+// "fill", or "a kernel" if the driver would not say.
+std::string short_name_of(KernelName name);
 
 void track_kernel_names(const Steps& steps);
 

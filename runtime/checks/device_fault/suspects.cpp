@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <map>
 
-#include "runtime/stacks/symbols.hpp"
 #include "runtime/state/contexts.hpp"
 #include "runtime/state/order/stream_order.hpp"
 #include "runtime/state/registry/registry.hpp"
@@ -125,8 +124,7 @@ std::string name_of_launch(const Entry& entry) {
   if (entry.action == Action::transfer) return "a copy or set";
   if (entry.action == Action::launch_graph)
     return name_in_registry(Kind::executable, entry.subject, "an executable graph");
-  const std::string name = mangled(static_cast<KernelName>(entry.subject));
-  return name.empty() ? "a kernel" : os::short_name(name.c_str());
+  return short_name_of(static_cast<KernelName>(entry.subject));
 }
 
 }  // namespace cuguard::device_fault

@@ -186,10 +186,11 @@ CUresult reserve(Call& call, const ResourcePtr& allocation) {
 
 // What the call frees, if it is of a type that the call can free and that can be kept back.
 ResourcePtr keepable_allocation(const Call& call) {
-  const ResourcePtr allocation = Locked<Memory>()->live_allocation_at(freed_address(call));
+  const ResourcePtr allocation =
+      Locked<Memory>()->live_allocation_beginning_at(freed_address(call));
   const bool is_keepable =
-      allocation != nullptr && allocation->range.begin == freed_address(call) &&
-      allocation->type <= Type::pinned && takes_precautions() && !in_callback() &&
+      allocation != nullptr && allocation->type <= Type::pinned && takes_precautions() &&
+      !in_callback() &&
       (allocation->type == Type::pinned) == is_entry_of<cuMemFreeHost>(call.entry);
   return is_keepable ? allocation : nullptr;
 }
@@ -244,9 +245,7 @@ bool lands_on_named_memory(CUdeviceptr begin, std::size_t size) {
 CUresult step_around_named_memory(Call& call, CUdeviceptr* address, std::size_t size) {
   constexpr std::size_t most_attempts = 16;
   const CUresult result = call.proceed();
-  if (result != CUDA_SUCCESS || !takes_precautions() ||
-      (slow_path::is_on(slow_path::capturing) && is_capturing(call.stream())))
-    return result;
+  if (result != CUDA_SUCCESS || !takes_precautions() || is_captured(call.stream())) return result;
   absl::InlinedVector<CUdeviceptr, 1> passed_over;
   while (passed_over.size() < most_attempts && lands_on_named_memory(*address, size)) {
     const CUdeviceptr previous = *address;

@@ -44,13 +44,8 @@ void report_racing_free(const Call& call, const Resource& freed, const Accesses&
           obstacle ? "" : protection});
 }
 
-ResourcePtr allocation_beginning_at(std::uintptr_t address) {
-  const ResourcePtr allocation = Locked<Memory>()->live_allocation_at(address);
-  return allocation != nullptr && allocation->range.begin == address ? allocation : nullptr;
-}
-
 void check_free_in_stream(Call& call, CUdeviceptr address) {
-  const ResourcePtr freed = allocation_beginning_at(address);
+  const ResourcePtr freed = Locked<Memory>()->live_allocation_beginning_at(address);
   CUstream stream = call.stream();
   if (freed == nullptr || is_captured(stream)) return;
   const StreamId id = id_of(stream);
@@ -67,14 +62,14 @@ void check_immediate_free(Call& call, const Resource& freed, os::AddressRange ra
 }
 
 void check_unmap(Call& call, CUdeviceptr address, std::size_t size) {
-  if (const ResourcePtr first = allocation_beginning_at(address)) {
+  if (const ResourcePtr first = Locked<Memory>()->live_allocation_beginning_at(address)) {
     check_immediate_free(call, *first, {address, address + size});
   }
 }
 
 // cuMemFree waits for all work, unless the memory is from a pool.
 void check_free(Call& call, CUdeviceptr address) {
-  const ResourcePtr freed = allocation_beginning_at(address);
+  const ResourcePtr freed = Locked<Memory>()->live_allocation_beginning_at(address);
   if (freed != nullptr && freed->type == Resource::Type::pool)
     check_immediate_free(call, *freed, freed->range);
 }

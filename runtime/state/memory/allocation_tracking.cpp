@@ -43,7 +43,7 @@ void note_pitched(Call& call, CUdeviceptr* begin, std::size_t* pitch, std::size_
 
 // What a capture allocates belongs to its graph, which makes it anew at each launch.
 void note_allocated_in_stream(Call& call, CUdeviceptr* begin, std::size_t size) {
-  if (slow_path::is_on(slow_path::capturing) && is_capturing(call.stream())) return;
+  if (is_captured(call.stream())) return;
   note_allocation(call, Type::pool, *begin, size);
 }
 

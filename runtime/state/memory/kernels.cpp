@@ -3,7 +3,6 @@
 #include <map>
 
 #include "runtime/driver/own_calls.hpp"
-#include "runtime/stacks/symbols.hpp"
 #include "runtime/state/memory/memory.hpp"
 #include "runtime/state/registry/registry.hpp"
 
@@ -70,11 +69,6 @@ const LoadedKernel* watched(const Registry& registry, CUfunction function, Kerne
 }
 
 }  // namespace
-
-std::string Kernel::name() const {
-  const std::string whole = mangled(name_id);
-  return whole.empty() ? "a kernel" : os::short_name(whole.c_str());
-}
 
 LoadedKernel loaded_kernel_of(CUfunction function) {
   if (const Registry registry(Kind::function, function);

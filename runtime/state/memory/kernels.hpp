@@ -29,7 +29,7 @@ struct Kernel {
   KernelName name_id = 0;
   std::vector<ArgumentWord> words;  // none before CUDA 12.4
 
-  std::string name() const;
+  std::string name() const { return short_name_of(name_id); }
 };
 
 struct LoadedKernel {

@@ -45,6 +45,11 @@ ResourcePtr Memory::live_allocation_at(std::uintptr_t address) {
   return allocation != nullptr && allocation->is_live() ? allocation : nullptr;
 }
 
+ResourcePtr Memory::live_allocation_beginning_at(std::uintptr_t address) {
+  const ResourcePtr allocation = live_allocation_at(address);
+  return allocation != nullptr && allocation->range.begin == address ? allocation : nullptr;
+}
+
 void Memory::for_each_allocation(os::AddressRange range,
                                  absl::FunctionRef<void(const ResourcePtr&)> visit) {
   allocations_.for_each(range, visit);

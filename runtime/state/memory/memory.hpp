@@ -20,6 +20,8 @@ class Memory {
   // The allocation that holds `address`, or the freed one that held it last. Null if there is none.
   const ResourcePtr& allocation_at(std::uintptr_t address);
   ResourcePtr live_allocation_at(std::uintptr_t address);
+  // What a free of this address would free, or null.
+  ResourcePtr live_allocation_beginning_at(std::uintptr_t address);
   void for_each_allocation(os::AddressRange range,
                            absl::FunctionRef<void(const ResourcePtr&)> visit);
   void forget_allocations(absl::FunctionRef<bool(const Resource&)> selects);

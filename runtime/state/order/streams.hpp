@@ -28,11 +28,6 @@ void prove_done(const Clock& proof);
 // managed or host memory.
 bool is_fully_synchronous(const Call& call);
 
-// What goes into such a stream does not run, and so has no place on its timeline.
-inline bool is_captured(CUstream stream) {
-  return slow_path::is_on(slow_path::capturing) && is_capturing(stream);
-}
-
 // False if the stream is unknown. `context` is that of a default stream, and otherwise null.
 bool make_timeline(CUstream stream, CUcontext context);
 
